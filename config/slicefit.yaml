@@ -1,0 +1,35 @@
+# Every key is optional. The values down to `fastPath` are the defaults; the rest are examples.
+# `slicefit check-config` checks a file, and a running server picks up changes to it.
+version: 1
+
+# What a placement pays for. docs/placement.md explains each.
+weights:
+  fragmentation: 1.0
+  topology: 0.3
+  scarcity: 0.05
+  wholeCard: 0.02
+  wholeNode: 0.05
+  host: 0.3
+  isolation: 2.0
+
+# pack or spread, for pods without the slicefit.io/policy annotation.
+policy: pack
+
+# If true, filter answers with the best node alone for pods with no soft preference, which spares
+# the scheduler its own scoring.
+fastPath: false
+
+# By a pod's slicefit.io/class label: the isolations that it accepts, most wanted first.
+classes:
+  online: {isolation: [mig, whole], preemptible: false}
+  batch: {isolation: [mps, mig, whole]}
+  experiment: {isolation: [time-slice, mps, mig, whole]}
+
+# In cards; a slice or share counts as its fraction of one.
+teams:
+  - {name: search, namespaces: [search], limit: {gpus: 16}}
+
+# Cards that the built-in catalogue lacks, or has wrong.
+cards:
+  - {id: RTX-5090, products: [NVIDIA GeForce RTX 5090], memoryMiB: 32607}
+  - {id: A100X, like: A100-80GB}

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "slicefit/cluster/usage.hpp"
+
+namespace slicefit::cluster {
+
+/// One device for one container: a card, a share of one, a MIG instance or a replica.
+/// Its indices refer to one Request and one Node; `Device` is the form that outlives them.
+struct Grant {
+  std::size_t ask = 0;
+  std::size_t card = 0;
+  Isolation isolation = Isolation::whole;
+  CardUse claim{};
+  int mig_start = -1;
+
+  bool operator==(const Grant&) const = default;
+};
+
+/// Every way in which card `card` of `node` could serve one device of ask `ask`, were it empty.
+/// Health, the pod's filter and its class are not looked at.
+[[nodiscard]] std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
+                                        std::size_t ask);
+
+/// What a pod with these grants takes of one card, by Kubernetes' arithmetic: the most that any one
+/// phase takes. Nothing if the pod's own containers collide there.
+[[nodiscard]] std::optional<CardUse> footprint(const Node& node, std::size_t card,
+                                               const Request& request,
+                                               std::span<const Grant> grants);
+
+/// A pod's devices on one node, chosen one at a time. It keeps references to its arguments.
+class Draft {
+ public:
+  Draft(const Node& node, const Usage& before, const Request& request);
+
+  /// Adds the grant if the card has room for it.
+  [[nodiscard]] bool try_add(const Grant& grant);
+  /// Takes back the last grant added.
+  void undo();
+
+  /// Adds one device for the ask as the stock plugin would: one that the pod holds in another
+  /// phase, else the least used. False if no healthy card has one.
+  [[nodiscard]] bool add_as_plugin(std::size_t ask);
+
+  [[nodiscard]] const Node& node() const { return node_; }
+  [[nodiscard]] const Request& request() const { return request_; }
+  [[nodiscard]] const Usage& before() const { return before_; }
+  [[nodiscard]] const Usage& after() const { return after_; }
+  [[nodiscard]] const std::vector<Grant>& grants() const { return grants_; }
+
+  /// What the pod counts as in quotas and reports.
+  [[nodiscard]] std::int64_t charge_micro() const;
+
+ private:
+  bool refresh(std::size_t card);
+
+  const Node& node_;
+  const Usage& before_;
+  const Request& request_;
+  Usage after_;
+  std::vector<Grant> grants_;
+};
+
+/// The indices of a request's asks, those of longer-lived containers first. In this order an init
+/// container finds the devices that it can reuse already chosen.
+[[nodiscard]] std::vector<std::size_t> asks_by_lifetime(const Request& request);
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "slicefit/cluster/pod.hpp"
+
+namespace slicefit::cluster {
+
+/// A moment on the caller's clock. Nothing below the server reads a clock itself.
+using Instant = std::chrono::steady_clock::time_point;
+
+enum class HoldState : std::uint8_t {
+  tentative,  ///< Filter expects the pod to be bound here. It steers other pods, but yields.
+  reserved,   ///< Room kept for a pod that waits.
+  binding,    ///< The Binding is on its way.
+  unknown,    ///< The Binding may or may not have been written.
+  bound,
+  releasing,  ///< The pod is terminating. Its devices stay taken until it is gone.
+};
+
+[[nodiscard]] std::string_view to_string(HoldState state);
+
+/// What one pod takes of one node.
+struct Holding {
+  PodRef owner{};
+  std::string node{};
+  HoldState state = HoldState::bound;
+  std::optional<Instant> expires{};
+  Request request{};
+  std::vector<Device> record{};  ///< Empty if someone else placed the pod.
+  std::string team{};
+  std::int64_t priority = 0;
+
+  bool operator==(const Holding&) const = default;
+};
+
+/// How far a holding's devices can be trusted.
+enum class Accuracy : std::uint8_t {
+  enforced,   ///< The node follows the record.
+  estimated,  ///< The count is right; which card is a guess.
+  card_lost,  ///< A recorded card is unhealthy or no longer reported. The pod stays charged.
+  unplaced,   ///< The node's cards have no room for what the pod claims.
+};
+
+[[nodiscard]] std::string_view to_string(Accuracy accuracy);
+
+/// Where a holding lies on the node as it is now.
+struct Seat {
+  std::vector<Device> devices{};
+  std::int64_t charge_micro = 0;
+  Accuracy accuracy = Accuracy::enforced;
+};
+
+struct Seating {
+  NodeState state;
+  std::vector<Seat> seats;  ///< One for each holding, in their order.
+};
+
+/// Lays holdings onto a node. Records come first; pods without a usable one are then estimated
+/// around them. Sizes always come from the pod's request, so a record cannot claim less.
+[[nodiscard]] Seating seat(const NodePtr& node, std::span<const Holding* const> holdings);
+
+}  // namespace slicefit::cluster

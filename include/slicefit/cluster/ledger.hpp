@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "slicefit/cluster/holding.hpp"
+
+namespace slicefit::cluster {
+
+/// Who holds what, on every node. Holdings are keyed by pod UID, and every call is safe to repeat.
+/// A node's usage is always worked out afresh from its holdings, so it cannot drift.
+/// Not thread-safe. Pointers stay valid until the node or holding that they refer to is removed.
+class Ledger {
+ public:
+  struct Entry {
+    NodeState state;  ///< Has no node while pods are known here but the node is not.
+    std::vector<const Holding*> holdings;
+    std::vector<Seat> seats;  ///< One for each holding.
+    std::size_t order = 0;    ///< When the node was first seen; the last tie-break.
+    int tentative = 0;        ///< How many of the holdings are.
+  };
+
+  using Choice = std::function<bool(const Holding&)>;
+
+  Ledger() = default;
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
+
+  void put_node(NodePtr node);
+  /// Its holdings stay until their pods go, and count again if the node returns.
+  void remove_node(const std::string& name);
+
+  /// Replaces whatever the owner held before.
+  void hold(Holding holding);
+  void release(const std::string& uid);
+
+  /// Null if the node is unknown.
+  [[nodiscard]] const Entry* entry(const std::string& node) const;
+  /// The known nodes, in the order in which they were first seen.
+  [[nodiscard]] const std::vector<const Entry*>& entries() const { return known_; }
+
+  [[nodiscard]] const Holding* holding(const std::string& uid) const;
+  [[nodiscard]] const Seat* seat_of(const std::string& uid) const;
+  [[nodiscard]] std::int64_t team_micro(const std::string& team) const;
+
+  /// The owners of the holdings whose time has run out.
+  [[nodiscard]] std::vector<std::string> expired(Instant now) const;
+
+  /// The node as it would be if the chosen holdings were gone. The ledger does not change.
+  [[nodiscard]] static NodeState without(const Entry& entry, const Choice& gone);
+
+ private:
+  template <class Change>
+  void update(const std::string& node, Change change);
+
+  std::unordered_map<std::string, Entry> entries_;
+  std::vector<const Entry*> known_;
+  std::unordered_map<std::string, Holding> holdings_;
+  std::unordered_map<std::string, std::int64_t> team_micro_;
+  std::set<std::pair<Instant, std::string>> expiries_;
+  std::size_t nodes_seen_ = 0;
+};
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "slicefit/base/hash.hpp"
+#include "slicefit/cluster/request.hpp"
+#include "slicefit/hardware/catalogue.hpp"
+#include "slicefit/hardware/fabric.hpp"
+
+namespace slicefit::cluster {
+
+/// Millionths of a card in one card: the unit of quotas and reports.
+inline constexpr std::int64_t kCardMicro = 1'000'000;
+inline constexpr std::size_t kMaxPartitions = 8;
+inline constexpr int kMaxReplicas = 10'000;
+
+[[nodiscard]] constexpr double in_cards(std::int64_t micro) {
+  return static_cast<double>(micro) / kCardMicro;
+}
+
+/// What hands devices to containers on a node.
+enum class Stack : std::uint8_t {
+  none,      ///< Nothing: the node has no GPUs that we know of.
+  stock,     ///< NVIDIA's device plugin. It picks the card, so ours is an estimate.
+  enforced,  ///< Something that follows the pod's device record.
+  dra,       ///< A DRA driver. kube-scheduler allocates these devices itself.
+};
+
+[[nodiscard]] std::string_view to_string(Stack stack);
+
+enum class CardMode : std::uint8_t {
+  shareable,    ///< Given out whole, or in shares of any size.
+  whole_only,   ///< Given out whole.
+  dynamic_mig,  ///< In MIG mode; an instance is made for each pod.
+  partitioned,  ///< Cut up in advance: static MIG instances, or the stock plugin's replicas.
+};
+
+/// A fixed piece of a card, offered `replicas` times under one resource name.
+struct Partition {
+  std::string resource{};
+  Isolation isolation = Isolation::mig;
+  int replicas = 1;
+  std::int64_t size_micro = kCardMicro;  ///< Of all replicas together.
+  std::string profile{};                 ///< Empty unless it is a MIG instance.
+  int start = -1;                        ///< -1 unless it is a MIG instance whose place is known.
+
+  bool operator==(const Partition&) const = default;
+};
+
+struct Card {
+  std::string uuid{};
+  std::string product{};  ///< The name as the node reports it.
+  hardware::ModelPtr model{};
+  std::int64_t memory_mib = 0;  ///< 0 if unknown; then only fractions of the card can be placed.
+  bool healthy = true;
+  CardMode mode = CardMode::shareable;
+  std::vector<Partition> partitions{};
+  base::Fingerprint kind = 0;  ///< Equal for cards that differ in their UUID alone. Set by `seal`.
+
+  /// The card's memory in thousandths of a MiB, the unit in which both MiB and thousandths of a
+  /// card are exact.
+  [[nodiscard]] std::int64_t capacity() const { return (memory_mib > 0 ? memory_mib : 1) * 1000; }
+};
+
+struct Node {
+  std::string name{};
+  Host allocatable{};
+  Stack stack = Stack::none;
+  std::vector<Card> cards{};
+  hardware::FabricPtr fabric{};  ///< Null if the links are unknown.
+  std::string clique{};          ///< The multi-node NVLink domain, if any.
+  std::string sidelined{};       ///< Why the node takes no GPU pods; empty if it does.
+  bool soft_taint = false;       ///< It has a PreferNoSchedule taint.
+  base::Fingerprint kind = 0;    ///< Equal for nodes that are built alike. Set by `seal`.
+};
+
+using NodePtr = std::shared_ptr<const Node>;
+
+/// Finishes a node: sets its fingerprints and freezes it.
+[[nodiscard]] NodePtr seal(Node node);
+
+/// A card of this model with nothing special about it.
+[[nodiscard]] Card make_card(std::string uuid, std::string_view product,
+                             const hardware::Catalogue& catalogue);
+
+/// A static MIG instance of `card`.
+[[nodiscard]] Partition mig_partition(const Card& card, const hardware::MigProfile& profile,
+                                      int start);
+
+/// The profile that `name` means on this card. Throws InputError, listing those that there are.
+[[nodiscard]] const hardware::MigProfile& require_profile(const Card& card, std::string_view name);
+
+[[nodiscard]] bool matches(const CardFilter& filter, const Card& card);
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "slicefit/cluster/grant.hpp"
+#include "slicefit/cluster/request.hpp"
+
+namespace slicefit::cluster {
+
+/// One entry of a pod's device record. It names the card by UUID, so it stays true when a node's
+/// cards change their order, vanish or return.
+struct Device {
+  std::string container{};
+  std::string resource{};
+  std::string card_uuid{};
+  std::size_t card_index = 0;  ///< When the record was made; for people only.
+  Isolation isolation = Isolation::whole;
+  std::int64_t size_micro = 0;
+  std::int64_t memory_mib = 0;  ///< What the container may use; 0 if unknown.
+  int core_milli = 0;
+  std::string mig_profile{};
+  int mig_start = -1;
+
+  bool operator==(const Device&) const = default;
+};
+
+[[nodiscard]] std::vector<Device> describe(const Node& node, const Request& request,
+                                           std::span<const Grant> grants);
+
+struct PodRef {
+  std::string uid{};  ///< Opaque.
+  std::string ns{};
+  std::string name{};
+
+  [[nodiscard]] std::string full_name() const { return ns.empty() ? name : ns + "/" + name; }
+  bool operator==(const PodRef&) const = default;
+};
+
+struct Pod {
+  PodRef ref{};
+  std::string version{};  ///< The API server's resource version; opaque.
+  Request request{};
+  std::optional<Policy> policy{};  ///< The pod's own choice, if it made one.
+  std::string class_name{};
+  std::string team{};
+  std::int64_t priority = 0;
+  std::string created{};  ///< RFC 3339 in UTC, which sorts by time.
+
+  /// It has a preferred affinity or a soft spread constraint, which kube-scheduler puts first.
+  bool has_preferences = false;
+  /// Why its GPU request makes no sense; empty if it does. A bound pod counts regardless.
+  std::string problem{};
+
+  std::string node{};
+  std::string nominated_node{};
+  std::vector<Device> devices{};  ///< Its device record, if it carries one made for it.
+  bool unschedulable = false;     ///< A scheduler has tried it and given up for now.
+  bool terminating = false;
+  bool finished = false;
+};
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "slicefit/base/hash.hpp"
+
+namespace slicefit::cluster {
+
+inline constexpr std::string_view kGpuResource = "nvidia.com/gpu";
+inline constexpr std::string_view kMigResourcePrefix = "nvidia.com/mig-";
+inline constexpr std::string_view kSharedSuffix = ".shared";
+
+/// Thousandths of a card in one card.
+inline constexpr int kCardMilli = 1000;
+/// The most devices that one pod may ask for, over all its containers.
+inline constexpr int kMaxPodDevices = 512;
+
+/// The resource by which a pod asks for a MIG profile.
+[[nodiscard]] std::string mig_resource(std::string_view profile_name);
+
+/// How a container is kept from its neighbours on a card, strongest first.
+enum class Isolation : std::uint8_t { whole, mig, mps, time_slice };
+
+[[nodiscard]] std::string_view to_string(Isolation isolation);
+[[nodiscard]] std::optional<Isolation> parse_isolation(std::string_view name);
+
+/// CPU and main memory. Sums stop at a ceiling far above any machine, so they cannot overflow.
+struct Host {
+  std::int64_t cpu_milli = 0;
+  std::int64_t memory_bytes = 0;
+
+  Host& operator+=(const Host& other);
+  bool operator==(const Host&) const = default;
+};
+
+inline constexpr std::int64_t kHostCeiling = std::int64_t{1} << 61;
+
+/// What one container asks for under one resource name.
+struct Ask {
+  std::string container{};
+  std::string resource{kGpuResource};
+  int count = 1;
+
+  // The size on each card. With all three at 0, the container takes a device as the node offers it.
+  std::int64_t memory_mib = 0;  ///< Wins over `memory_milli`.
+  int memory_milli = 0;         ///< Thousandths of the card's memory; 0 with no MiB means all.
+  int core_milli = 0;           ///< Thousandths of its cores; 0 reserves none.
+
+  // A pod runs in phases: one for each init container that uses a GPU, then the main one. An init
+  // container lives for one phase, and a sidecar from its own to the last.
+  int first_phase = 0;
+  int last_phase = 0;
+
+  /// Acceptable isolations, most wanted first.
+  std::vector<Isolation> isolations{Isolation::whole, Isolation::mig, Isolation::mps,
+                                    Isolation::time_slice};
+
+  /// True if it states a size, which only a node that enforces slicefit's choice can deliver.
+  [[nodiscard]] bool sized() const { return memory_mib > 0 || memory_milli > 0 || core_milli > 0; }
+  /// True if it leaves room for a neighbour on the card, and accepts one.
+  [[nodiscard]] bool shares() const;
+  [[nodiscard]] bool accepts(Isolation isolation) const;
+  /// The MIG profile that the resource names, or an empty text.
+  [[nodiscard]] std::string_view profile() const;
+
+  bool operator==(const Ask&) const = default;
+};
+
+/// The cards that a pod accepts. An empty list sets no condition.
+struct CardFilter {
+  std::vector<std::string> models{};       ///< Catalogue ids or product names, each matched whole.
+  std::vector<std::string> use_types{};    ///< Parts of the product name, as HAMi matches them.
+  std::vector<std::string> avoid_types{};  ///< The same, excluded.
+  std::vector<std::string> use_uuids{};
+  std::vector<std::string> avoid_uuids{};
+
+  [[nodiscard]] bool names_cards() const { return !use_uuids.empty() || !avoid_uuids.empty(); }
+  bool operator==(const CardFilter&) const = default;
+};
+
+enum class Policy : std::uint8_t { pack, spread };
+
+[[nodiscard]] std::optional<Policy> parse_policy(std::string_view name);
+
+/// Everything about a pod that decides where it fits and what it costs there.
+struct Request {
+  Host host{};
+  std::vector<Ask> asks{};  ///< Empty for a pod without GPUs.
+  CardFilter filter{};
+  Policy policy = Policy::pack;
+
+  bool operator==(const Request&) const = default;
+};
+
+/// Equal for requests that differ at most in their containers' names.
+[[nodiscard]] base::Fingerprint fingerprint(const Request& request);
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "slicefit/engine/messages.hpp"
+#include "slicefit/engine/views.hpp"
+#include "slicefit/placement/worth.hpp"
+#include "slicefit/tenancy/tenancy.hpp"
+
+namespace slicefit::engine {
+
+struct Options {
+  placement::Weights weights{};
+  cluster::Policy policy = cluster::Policy::pack;  ///< For pods that choose none.
+  bool fast_path = false;
+  tenancy::Options tenancy{};
+
+  bool operator==(const Options&) const = default;
+};
+
+/// Owns holds, binds and wake-ups. An event and the time go in; a reply and effects come out.
+/// It has no threads, sockets or clock, and is not thread-safe: guard it with one mutex.
+class Engine {
+ public:
+  /// `baseline`, if given, ranks placements in place of slicefit's own objective.
+  explicit Engine(Options options, std::shared_ptr<const placement::Objective> baseline = nullptr);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  // What the cluster looks like. Each call is safe to repeat.
+
+  void replace_nodes(std::vector<cluster::NodePtr> nodes);
+  void put_node(cluster::NodePtr node);
+  void remove_node(const std::string& name);
+  /// `pods` is a complete list that was asked for at `listed`. Pods first heard of since then stay.
+  void replace_pods(std::vector<cluster::Pod> pods, Instant listed, Instant now);
+  void put_pod(cluster::Pod pod, Instant now);
+  void remove_pod(const std::string& uid, Instant now);
+  /// False until a complete list of nodes and one of pods have come. No GPU is given out before.
+  [[nodiscard]] bool ready() const;
+
+  // The scheduler's verbs.
+
+  /// Passes the nodes where the pod fits, and holds the best one for it. `asked` is when the
+  /// scheduler made this call, which bounds how long it can be told to wait.
+  [[nodiscard]] FilterReply filter(const cluster::Pod& pod, std::span<const std::string> nodes,
+                                   Instant asked, Instant now);
+  /// The positions of the nodes where the pod fits, best first.
+  [[nodiscard]] std::vector<std::size_t> prioritize(const cluster::Pod& pod,
+                                                    std::span<const std::string> nodes);
+  /// The nodes where evicting the victims is allowed and would make the pod fit.
+  [[nodiscard]] std::vector<std::string> preempt(const cluster::Pod& pod, const Victims& victims,
+                                                 Instant now);
+  /// Checks again that the pod fits, and takes its devices.
+  [[nodiscard]] BindStep begin_bind(const cluster::PodRef& pod, const std::string& node);
+  void finish_bind(const std::string& uid, WriteResult result, const std::string& error,
+                   Instant now);
+
+  /// Tells the engine of a pod that was read on its own and not through the watch.
+  void introduce(cluster::Pod pod, Instant now);
+
+  /// Filter, prioritize and bind in one step over every node, for replay. Here CPU and memory bind
+  /// pods without GPUs too, as no scheduler has checked them. Nothing if the pod fits nowhere.
+  std::optional<WriteBinding> schedule(const cluster::Pod& pod, Instant now);
+
+  // Time, settings, and answers to effects.
+
+  /// Expires holds, and finds the pods to wake. Call it several times a second.
+  void tick(Instant now);
+  void configure(Options options);
+  void set_prices(placement::PricesPtr prices);
+  /// `pod` is the pod as the API server had it after the write, or nothing if it is gone.
+  void settled(const Settle& effect, std::optional<cluster::Pod> pod, Instant now);
+  /// The effects that have come up since the last call.
+  [[nodiscard]] std::vector<Effect> take_effects();
+
+  [[nodiscard]] Snapshot snapshot() const;
+  [[nodiscard]] std::optional<Explanation> explain(const std::string& ns, const std::string& name);
+
+  /// Defined for the engine's own files.
+  struct State;
+
+ private:
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace slicefit::engine

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "slicefit/cluster/holding.hpp"
+#include "slicefit/placement/demand.hpp"
+#include "slicefit/placement/refusal.hpp"
+
+namespace slicefit::engine {
+
+using cluster::Instant;
+
+/// Nodes are given by their position in the list that was offered.
+struct FilterReply {
+  std::vector<std::size_t> passed{};
+  std::vector<std::pair<std::size_t, placement::Refusal>> refused{};
+  std::string detail{};  ///< What is wrong with the request, when that is the refusal.
+  std::string error{};   ///< Neither yes nor no: the scheduler is to back off and ask again.
+  /// If set, there is no answer yet. Ask again after the next event, or at this time.
+  std::optional<Instant> ask_again_by{};
+};
+
+/// By node, the UIDs of the pods that would be evicted there.
+using Victims = std::map<std::string, std::vector<std::string>>;
+
+/// The Binding to write. The engine must be told what became of it.
+struct WriteBinding {
+  cluster::PodRef pod{};
+  /// The pod's version, as a precondition: once the pod has changed, this write can never land.
+  std::string version{};
+  std::string node{};
+  std::vector<cluster::Device> record{};
+  bool enforced = false;
+};
+
+struct AlreadyBound {};
+struct UnknownPod {};
+struct BindRefused {
+  std::string reason;
+};
+
+using BindStep = std::variant<WriteBinding, AlreadyBound, UnknownPod, BindRefused>;
+
+enum class WriteResult : std::uint8_t { done, refused, unknown };
+
+/// Effect: change the pod, so that kube-scheduler tries it again.
+struct Wake {
+  cluster::PodRef pod;
+};
+
+/// Effect: learn the fate of a Binding by changing the pod and reading it back in one write.
+/// Answer with `Engine::settled`.
+struct Settle {
+  cluster::PodRef pod;
+  std::uint64_t attempt = 0;
+};
+
+/// Effect: learn prices from this snapshot. Answer with `Engine::set_prices`.
+struct Reprice {
+  std::vector<placement::Shape> demand;
+  std::vector<cluster::NodeState> nodes;
+};
+
+using Effect = std::variant<Wake, Settle, Reprice>;
+
+}  // namespace slicefit::engine

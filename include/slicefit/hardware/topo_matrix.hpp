@@ -1,0 +1,18 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "slicefit/hardware/topology.hpp"
+
+namespace slicefit::hardware {
+
+/// Reads the output of `nvidia-smi topo -m` as people paste it: any driver's columns, tabs or
+/// spaces, colour codes, fused cells, and other text around it.
+/// Throws InputError with `source` and the line when a cell is missing or contradicts another.
+[[nodiscard]] Topology parse_topo_matrix(std::string_view text, std::string_view source);
+
+/// The same from a file of at most 1 MiB.
+[[nodiscard]] Topology read_topo_matrix(const std::filesystem::path& path);
+
+}  // namespace slicefit::hardware

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+
+// The resource names, labels and annotations that slicefit reads or writes.
+namespace slicefit::kube {
+
+inline constexpr std::string_view kSharedGpuResource = "nvidia.com/gpu.shared";
+inline constexpr std::string_view kMemoryResource = "nvidia.com/gpumem";
+inline constexpr std::string_view kMemoryPercentResource = "nvidia.com/gpumem-percentage";
+inline constexpr std::string_view kCoresResource = "nvidia.com/gpucores";
+/// HAMi's hint to its own library. It takes no room, and no node advertises it.
+inline constexpr std::string_view kTaskPriorityResource = "nvidia.com/priority";
+
+inline constexpr std::string_view kClassLabel = "slicefit.io/class";
+inline constexpr std::string_view kTeamLabel = "slicefit.io/team";
+inline constexpr std::string_view kPolicyAnnotation = "slicefit.io/policy";
+inline constexpr std::string_view kModelsAnnotation = "slicefit.io/card-models";
+inline constexpr std::string_view kDevicesAnnotation = "slicefit.io/devices";
+inline constexpr std::string_view kRetryAnnotation = "slicefit.io/retry";
+inline constexpr std::string_view kInventoryAnnotation = "slicefit.io/inventory";
+
+inline constexpr std::string_view kProductLabel = "nvidia.com/gpu.product";
+inline constexpr std::string_view kCountLabel = "nvidia.com/gpu.count";
+inline constexpr std::string_view kCliqueLabel = "nvidia.com/gpu.clique";
+
+}  // namespace slicefit::kube

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "slicefit/kube/objects.hpp"
+
+namespace slicefit::kube {
+
+enum class Kind : std::uint8_t { nodes, pods, dra_slices };
+
+[[nodiscard]] std::string_view to_string(Kind kind);
+
+/// A ResourceSlice of NVIDIA's DRA driver.
+struct DraSlice {
+  std::string name;
+  std::string node;
+};
+
+using Object = std::variant<cluster::NodePtr, cluster::Pod, DraSlice>;
+
+struct Change {
+  enum class Type : std::uint8_t { listed, put, removed };
+
+  Type type = Type::listed;
+  std::vector<Object> objects{};  ///< All of them for `listed`, else one.
+};
+
+/// List, then watch, for one kind of object. It says which call to make next and digests the
+/// answers; the caller does the I/O. Its methods throw InputError on an answer that makes no sense.
+class Reflector {
+ public:
+  Reflector(Kind kind, std::shared_ptr<const hardware::Catalogue> catalogue)
+      : kind_(kind), context_{std::move(catalogue)} {}
+
+  /// True if the next call is a watch, false if it fetches a page of the list.
+  [[nodiscard]] bool watching() const { return !version_.empty(); }
+  [[nodiscard]] bool at_first_page() const { return !watching() && continue_.empty(); }
+  [[nodiscard]] std::string next_path(std::chrono::seconds watch_for) const;
+
+  /// Gives a change only with the last page, so that a list is swapped in whole.
+  [[nodiscard]] std::optional<Change> on_page(std::string_view body);
+  /// One line of a watch. After an error event `watching` is false, and the stream is to be closed.
+  [[nodiscard]] std::optional<Change> on_event(std::string_view line);
+  /// A call ended with this HTTP status, or with 0 if it broke off.
+  void on_failure(int status);
+
+  /// Starts again from a fresh list.
+  void relist();
+
+ private:
+  Kind kind_;
+  NodeContext context_;
+  std::string version_;
+  std::string continue_;
+  std::vector<Object> listed_;
+};
+
+}  // namespace slicefit::kube

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "slicefit/hardware/catalogue.hpp"
+
+namespace slicefit::kube {
+
+struct SchedulerOptions {
+  std::string url{};
+  std::string kubeconfig{};  ///< Empty for in-cluster credentials.
+  std::string scheduler_name = "slicefit";
+  bool all_pods = false;    ///< Send pods without GPUs to slicefit too.
+  bool static_mig = false;  ///< Every MIG profile is advertised by its node.
+};
+
+/// A KubeSchedulerConfiguration, as YAML, under which packing beats the scheduler's spreading and a
+/// pod's own preferences beat packing. Throws InputError on a bad URL or name.
+[[nodiscard]] std::string scheduler_config(const SchedulerOptions& options,
+                                           const hardware::Catalogue& catalogue);
+
+}  // namespace slicefit::kube

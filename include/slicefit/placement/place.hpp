@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "slicefit/cluster/grant.hpp"
+#include "slicefit/placement/objective.hpp"
+#include "slicefit/placement/refusal.hpp"
+
+namespace slicefit::placement {
+
+struct Placement {
+  std::vector<cluster::Grant> grants{};
+  Terms cost{};
+  std::int64_t charge_micro = 0;
+  std::int64_t left_micro = 0;  ///< What stays free on the node.
+  /// The worst link among the cards that work together, if there are several and links are known.
+  std::optional<hardware::Link> bottleneck{};
+};
+
+using Outcome = std::variant<Placement, Refusal>;
+
+/// The best legal placement of `request` on one node, or why there is none. Pure.
+///
+/// Among legal placements the best bottleneck link wins, then the lowest cost, then fuller cards.
+/// A request without GPUs is never refused. The search is exhaustive up to a fixed number of steps,
+/// which only pods with dozens of separate devices reach; then it keeps the best found so far.
+[[nodiscard]] Outcome place(const cluster::NodeState& state, const cluster::Request& request,
+                            const Objective& objective);
+
+/// True if the node has the CPU and memory that the request asks for.
+[[nodiscard]] bool host_fits(const cluster::NodeState& state, const cluster::Request& request);
+
+}  // namespace slicefit::placement

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace slicefit::placement {
+
+/// Why a pod does not go on a node. A fault is never one of these.
+enum class Refusal : std::uint8_t {
+  // Nothing that leaves the node would help.
+  unknown_node,
+  no_inventory,
+  sidelined,
+  wrong_model,
+  cannot_share,
+  cannot_pick_card,
+  no_such_profile,
+  no_such_resource,
+  isolation_not_allowed,
+  unknown_memory,
+  card_too_small,
+  too_few_cards,
+  unhealthy,
+  // Other pods are in the way.
+  overcommitted,
+  no_cpu,
+  no_host_memory,
+  no_free_cards,
+  no_gpu_memory,
+  fragmented_memory,
+  no_gpu_cores,
+  other_sharing_mode,
+  no_mig_room,
+  fragmented_mig,
+  no_free_replicas,
+  containers_do_not_fit,
+  // The pod or its team is the cause, whatever the node.
+  bad_request,
+  unknown_class,
+  foreign_team,
+  over_quota,
+  bind_pending,
+};
+
+struct RefusalText {
+  Refusal refusal;
+  std::string_view code;  ///< Stable, for programs.
+  /// Holds no figure and no name. kube-scheduler groups equal sentences, and it retries a pod in a
+  /// hot loop when the sentence changes between attempts.
+  std::string_view sentence;
+  std::string_view remedy;
+};
+
+[[nodiscard]] const RefusalText& text_of(Refusal refusal);
+[[nodiscard]] std::span<const RefusalText> all_refusals();
+
+}  // namespace slicefit::placement

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "slicefit/base/error.hpp"
+
+namespace slicefit::replay {
+
+/// A CSV file as spreadsheets save it: commas, semicolons or tabs; any line ending; blank rows;
+/// lines above the header; column names in any case. Errors name the file, line and column.
+class CsvTable {
+ public:
+  class Row {
+   public:
+    /// The cell without surrounding space; empty if the table has no such column.
+    [[nodiscard]] std::string_view text(std::string_view column) const;
+    /// As `text`, but the cell must not be empty.
+    [[nodiscard]] std::string_view required(std::string_view column) const;
+    /// A whole number from 0 to `most`, or `fallback` for an empty cell if there is one.
+    [[nodiscard]] std::int64_t number(std::string_view column, std::int64_t most,
+                                      std::optional<std::int64_t> fallback = {},
+                                      std::int64_t least = 0) const;
+    [[nodiscard]] base::InputError error(std::string_view column, std::string_view what) const;
+    [[nodiscard]] std::size_t line() const { return line_; }
+
+   private:
+    friend class CsvTable;
+    const CsvTable* table_ = nullptr;
+    std::size_t line_ = 0;
+    std::vector<std::string> cells_;
+  };
+
+  /// The header is the first line that has all the `required` columns.
+  CsvTable(std::string_view text, std::string source, std::span<const std::string_view> required);
+  CsvTable(const CsvTable&) = delete;
+  CsvTable& operator=(const CsvTable&) = delete;
+
+  [[nodiscard]] const std::vector<Row>& rows() const { return rows_; }
+
+ private:
+  std::string source_;
+  std::vector<std::string> columns_;
+  std::vector<Row> rows_;
+};
+
+/// A user's text as a CSV cell: quoted where needed, and with an apostrophe before anything that a
+/// spreadsheet would run as a formula.
+[[nodiscard]] std::string csv_cell(std::string_view text);
+
+}  // namespace slicefit::replay

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "slicefit/cluster/node.hpp"
+#include "slicefit/cluster/pod.hpp"
+
+// Trace files; docs/formats.md describes them. Every function throws InputError on bad input.
+namespace slicefit::replay {
+
+/// The format of trace files. A file without a `slicefit_version` column is version 1.
+inline constexpr int kTraceVersion = 1;
+
+/// Gives the topology that a node row's `topology` cell names.
+using TopologyLoader = std::function<hardware::Topology(const std::string& name)>;
+
+[[nodiscard]] std::vector<cluster::NodePtr> parse_nodes(std::string_view text, std::string source,
+                                                        const hardware::Catalogue& catalogue,
+                                                        const TopologyLoader& load_topology);
+
+/// A relative `topology` path is looked for beside the file, then in the working directory.
+[[nodiscard]] std::vector<cluster::NodePtr> read_nodes(const std::filesystem::path& path,
+                                                       const hardware::Catalogue& catalogue);
+
+/// Pods in file order. Each has a UID of its own, even where names repeat, and no namespace.
+[[nodiscard]] std::vector<cluster::Pod> parse_pods(std::string_view text, std::string source);
+[[nodiscard]] std::vector<cluster::Pod> read_pods(const std::filesystem::path& path);
+
+}  // namespace slicefit::replay

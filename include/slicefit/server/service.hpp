@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "slicefit/cluster/node.hpp"
+#include "slicefit/net/connection.hpp"
+
+namespace slicefit::server {
+
+struct Address {
+  std::string host = "127.0.0.1";
+  int port = 8888;  ///< 0 picks a free one.
+
+  [[nodiscard]] std::string url() const;
+};
+
+/// Reads HOST:PORT or [IPV6]:PORT. Throws InputError.
+[[nodiscard]] Address parse_address(std::string_view text);
+
+/// Makes the nodes of a server that runs without Kubernetes; called again when the catalogue
+/// changes.
+using NodeSource = std::function<std::vector<cluster::NodePtr>(const hardware::Catalogue&)>;
+
+struct Options {
+  Address listen{};  ///< Must be a loopback address: whoever reaches it can bind pods.
+  std::optional<Address>
+      read_listen{};  ///< A second port with only the routes that change nothing.
+  std::filesystem::path settings_file{};
+  std::variant<net::Connection, NodeSource> cluster{};
+};
+
+/// The running extender: its ports, watches and background threads.
+class Service {
+ public:
+  /// Starts serving. Throws InputError for bad options or files, and other errors for a taken port.
+  explicit Service(Options options);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  /// Waits for clients to close their connections.
+  ~Service();
+
+  /// Where the verbs are served, with the port that was picked.
+  [[nodiscard]] Address address() const;
+
+  /// Returns once the prices that are due have been learned, so that a run can be repeated exactly.
+  void wait_for_prices();
+
+  /// Takes no more calls, and returns when those under way have been answered.
+  void drain();
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace slicefit::server

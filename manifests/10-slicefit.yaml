@@ -1,0 +1,85 @@
+# slicefit beside a second kube-scheduler. Pods opt in with `schedulerName: slicefit`.
+# Set both images first: build slicefit's from the Containerfile, and match the scheduler's tag to
+# the cluster's version.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: slicefit, namespace: slicefit}
+data:
+  # Changes are picked up without a restart. config/slicefit.yaml shows every key.
+  slicefit.yaml: |
+    version: 1
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: slicefit, namespace: slicefit}
+spec:
+  # Two copies would keep two ledgers, so the old one ends before the new one starts.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: slicefit}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: slicefit}
+    spec:
+      serviceAccountName: slicefit
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: settings, configMap: {name: slicefit}}
+        - {name: scheduler-config, emptyDir: {}}
+      initContainers:
+        - name: scheduler-config
+          image: &image slicefit:0.1.0
+          command:
+            - sh
+            - -c
+            - >-
+              slicefit scheduler-config --url http://127.0.0.1:8888
+              --config /etc/slicefit/slicefit.yaml > /etc/scheduler/config.yaml
+          securityContext: &locked
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: settings, mountPath: /etc/slicefit, readOnly: true}
+            - {name: scheduler-config, mountPath: /etc/scheduler}
+      containers:
+        - name: slicefit
+          image: *image
+          command:
+            - slicefit
+            - serve
+            - --config=/etc/slicefit/slicefit.yaml
+            - --listen=127.0.0.1:8888
+            - --read-listen=0.0.0.0:8889
+          ports:
+            - {name: read, containerPort: 8889}
+          livenessProbe:
+            httpGet: {path: /healthz, port: read}
+          readinessProbe:
+            httpGet: {path: /readyz, port: read}
+          resources:
+            requests: {cpu: 200m, memory: 256Mi}
+          securityContext: *locked
+          volumeMounts:
+            - {name: settings, mountPath: /etc/slicefit, readOnly: true}
+        - name: kube-scheduler
+          image: registry.k8s.io/kube-scheduler:v1.34.3
+          command: [kube-scheduler, --config=/etc/scheduler/config.yaml, --secure-port=0]
+          resources:
+            requests: {cpu: 200m, memory: 256Mi}
+          securityContext: *locked
+          volumeMounts:
+            - {name: scheduler-config, mountPath: /etc/scheduler, readOnly: true}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: slicefit, namespace: slicefit}
+spec:
+  selector: {app.kubernetes.io/name: slicefit}
+  ports:
+    - {name: read, port: 8889, targetPort: read}

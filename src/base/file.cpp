@@ -1,0 +1,68 @@
+#include "slicefit/base/file.hpp"
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "slicefit/base/error.hpp"
+
+namespace slicefit::base {
+namespace {
+
+namespace fs = std::filesystem;
+
+InputError failure(std::string_view action, const fs::path& path, int code) {
+  return InputError(fmt::format("cannot {} {}: {}", action, path.string(),
+                                std::generic_category().message(code)));
+}
+
+bool write_in_place(const fs::path& path, std::string_view text) {
+  std::ofstream out(path, std::ios::binary);
+  out << text;
+  out.close();
+  return !out.fail();
+}
+
+}  // namespace
+
+std::string read_text(const fs::path& path, std::size_t limit_bytes) {
+  std::ifstream in(path == "-" ? "/dev/stdin" : path, std::ios::binary);
+  if (!in) throw failure("read", path, errno);
+  std::string text;
+  std::array<char, 65536> block{};
+  while (in.read(block.data(), block.size()) || in.gcount() > 0) {
+    const std::string_view piece(block.data(), static_cast<std::size_t>(in.gcount()));
+    if (piece.find('\0') != std::string_view::npos) {
+      throw InputError(fmt::format("{} is not UTF-8 text; save it as UTF-8", path.string()));
+    }
+    text += piece;
+    if (text.size() > limit_bytes) {
+      throw InputError(
+          fmt::format("{} is larger than the limit of {} MiB", path.string(), limit_bytes / kMiB));
+    }
+  }
+  if (in.bad()) throw failure("read", path, errno);
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  return text;
+}
+
+void write_text(const fs::path& path, std::string_view text) {
+  std::error_code error;
+  const auto existing = fs::symlink_status(path, error);
+  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
+    // A link, pipe or device is written through; renaming over it would replace it.
+    if (!write_in_place(path, text)) throw failure("write", path, errno);
+    return;
+  }
+  const fs::path draft = fmt::format("{}.{}.tmp", path.string(), ::getpid());
+  if (write_in_place(draft, text) && std::rename(draft.c_str(), path.c_str()) == 0) return;
+  const int cause = errno;
+  fs::remove(draft, error);
+  throw failure("write", path, cause);
+}
+
+}  // namespace slicefit::base

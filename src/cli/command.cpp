@@ -1,0 +1,23 @@
+#include "command.hpp"
+
+#include <fmt/format.h>
+
+#include "slicefit/server/service.hpp"
+
+namespace slicefit::cli {
+
+Flag format_flag(std::string& format, std::vector<std::string> more) {
+  more.insert(more.begin(), {"table", "json"});
+  format = more.front();
+  return {"--format", &format, fmt::to_string(fmt::join(more, "|")), "How to print the result",
+          false,      more};
+}
+
+Flag config_flag(std::string& path) { return {"--config", &path, "FILE", "The settings file"}; }
+
+Flag server_flag(std::string& url) {
+  url = server::Address{}.url();
+  return {"--server,--url", &url, "URL", "A running slicefit"};
+}
+
+}  // namespace slicefit::cli

@@ -1,0 +1,106 @@
+#include <map>
+#include <memory>
+
+#include <fmt/format.h>
+
+#include "slicefit/base/http.hpp"
+
+#include "command.hpp"
+#include "output.hpp"
+
+namespace slicefit::cli {
+namespace {
+
+/// The table shows this many nodes for each verdict; the JSON has them all.
+constexpr int kNodesPerVerdict = 5;
+
+void print_devices(const Json& report) {
+  fmt::print("State:    {} on {} ({})\n", text_at(report, "state"), text_at(report, "node"),
+             text_at(report, "accuracy"));
+  if (report.at("devices").empty()) return;
+  Table rows{{"CONTAINER", "CARD", "UUID", "ISOLATION", "PART", "MIB", "MIG"}};
+  for (const Json& device : report.at("devices")) {
+    std::string mig = text_at(device, "mig_profile");
+    if (device.contains("mig_start")) mig += " at slice " + device["mig_start"].dump();
+    rows.push_back({text_at(device, "container"), device.at("card").dump(), text_at(device, "uuid"),
+                    text_at(device, "isolation"),
+                    fmt::format("{:.3f}", device.at("cards").get<double>()),
+                    device.contains("memory_mib") ? device["memory_mib"].dump() : "", mig});
+  }
+  fmt::print("\n");
+  print_table(rows);
+}
+
+std::string verdict_text(const Json& node) {
+  if (!node.at("fits").get<bool>()) {
+    return text_at(node, "reason") +
+           (node.contains("detail") ? ": " + text_at(node, "detail") : "");
+  }
+  std::string text = fmt::format("fits, cost {:.4f}", node.at("cost").at("total").get<double>());
+  if (!node.at("cards").empty()) text += ", cards " + node["cards"].dump();
+  if (node.contains("bottleneck")) text += " over " + text_at(node, "bottleneck");
+  return text;
+}
+
+void print_nodes(const Json& nodes) {
+  Table rows{{"NODE", "IDLE CARDS", "LARGEST MIB", "TOTAL MIB", "MIG SLICES", "CPUS", "VERDICT"}};
+  std::map<std::string, int> counts;
+  for (const Json& node : nodes) {
+    if (++counts[node.value("reason", "fits")] > kNodesPerVerdict) continue;
+    const Json& room = node.at("room");
+    rows.push_back(
+        {text_at(node, "name"), room.at("idle_cards").dump(), room.at("largest_free_mib").dump(),
+         room.at("total_free_mib").dump(), room.at("free_mig_slices").dump(),
+         fmt::to_string(room.at("free_cpu_milli").get<double>() / 1000), verdict_text(node)});
+  }
+  fmt::print("\nWhat is free on each node:\n");
+  print_table(rows);
+  for (const auto& [verdict, count] : counts) {
+    if (count > kNodesPerVerdict)
+      fmt::print("... and {} more: {}\n", count - kNodesPerVerdict, verdict);
+  }
+}
+
+void print_explanation(const Json& report) {
+  const Json& request = report.at("request");
+  fmt::print("Pod:      {}\nAsks for: {}, {} CPUs, {} MiB of host memory\n", text_at(report, "pod"),
+             text_at(request, "gpus"), request.at("cpu_milli").get<double>() / 1000,
+             request.at("memory_mib").dump());
+  if (report.contains("team")) {
+    const Json& team = report["team"];
+    fmt::print("Team:     {}, using {} cards{}\n", text_at(team, "name"), team.at("used").dump(),
+               team.at("limit").is_null() ? "" : " of " + team["limit"].dump());
+  }
+  if (report.contains("problem")) fmt::print("Problem:  {}\n", text_at(report, "problem"));
+  if (report.contains("bind_error")) fmt::print("Last bind: {}\n", text_at(report, "bind_error"));
+  if (report.contains("node")) return print_devices(report);
+  fmt::print("State:    {}", text_at(report, "state"));
+  if (report.contains("queue")) {
+    fmt::print(", position {} of {} in the queue", report["queue"].at("position").dump(),
+               report["queue"].at("length").dump());
+  }
+  fmt::print("\nRemedy:   {}\n", text_at(report, "remedy"));
+  print_nodes(report.at("nodes"));
+}
+
+}  // namespace
+
+Command explain_command() {
+  struct Args {
+    std::string pod, server, format;
+  };
+  auto args = std::make_shared<Args>();
+  return {"explain",
+          "Say where a pod runs, or why it waits and what would help",
+          "slicefit explain search/ranker-7d9f",
+          {{"pod", &args->pod, "NAMESPACE/NAME", "The pod", true},
+           server_flag(args->server),
+           format_flag(args->format)},
+          [args] {
+            const Json report =
+                fetch_report(args->server, "/v1/explain?pod=" + base::url_escape(args->pod));
+            args->format == "json" ? print_json(report) : print_explanation(report);
+          }};
+}
+
+}  // namespace slicefit::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <nlohmann/json.hpp>
+
+namespace slicefit::cli {
+
+using Json = nlohmann::ordered_json;
+using Table = std::vector<std::vector<std::string>>;
+
+/// Prints rows in aligned columns. Control characters in cells are replaced.
+void print_table(const Table& rows);
+void print_json(const Json& json);
+
+/// A string field, safe to print; empty if there is none.
+[[nodiscard]] std::string text_at(const Json& object, const char* key);
+
+/// GETs a report from a running slicefit. Throws InputError if it says that the question is wrong.
+[[nodiscard]] Json fetch_report(const std::string& server, const std::string& path);
+
+/// Prints the answer of `/v1/status` as a card map.
+void print_status(const Json& status);
+
+}  // namespace slicefit::cli

@@ -1,0 +1,69 @@
+#include <memory>
+
+#include <spdlog/spdlog.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/replay/trace.hpp"
+
+#include "command.hpp"
+#include "daemon.hpp"
+
+namespace slicefit::cli {
+namespace {
+
+struct Args {
+  std::string config;
+  std::string listen = "127.0.0.1:8888";
+  std::string read_listen;
+  std::string kubeconfig;
+  std::string nodes;
+  std::string log_level = "info";
+};
+
+void serve(const Args& args) {
+  if (!args.nodes.empty() && !args.kubeconfig.empty()) {
+    throw base::InputError("give --kubeconfig or --nodes, not both");
+  }
+  server::Options options{.listen = server::parse_address(args.listen),
+                          .settings_file = args.config};
+  if (!args.read_listen.empty()) options.read_listen = server::parse_address(args.read_listen);
+  if (!args.nodes.empty()) {
+    options.cluster = [&](const auto& catalogue) {
+      return replay::read_nodes(args.nodes, catalogue);
+    };
+  } else {
+    options.cluster = args.kubeconfig.empty() ? net::in_cluster_connection()
+                                              : net::read_kubeconfig(args.kubeconfig);
+  }
+  prepare_to_serve(args.log_level);
+  server::Service service(std::move(options));
+  spdlog::info("slicefit {} is serving on {}", SLICEFIT_VERSION, service.address().url());
+  serve_until_stopped(service);
+}
+
+}  // namespace
+
+Command serve_command() {
+  auto args = std::make_shared<Args>();
+  return {
+      "serve",
+      "Run the extender that kube-scheduler calls",
+      "slicefit serve --kubeconfig ~/.kube/config --config config/slicefit.yaml",
+      {{"--kubeconfig", &args->kubeconfig, "FILE",
+        "How to reach the cluster; in a pod, leave it out"},
+       {"--nodes", &args->nodes, "FILE",
+        "Serve these nodes with no Kubernetes; binds are only recorded"},
+       config_flag(args->config),
+       {"--listen", &args->listen, "HOST:PORT", "The loopback address for the scheduler's calls"},
+       {"--read-listen", &args->read_listen, "HOST:PORT",
+        "Any address, for health, metrics, status and explain alone"},
+       {"--log-level",
+        &args->log_level,
+        "LEVEL",
+        "debug, info, warn or error",
+        false,
+        {"debug", "info", "warn", "error"}}},
+      [args] { serve(*args); }};
+}
+
+}  // namespace slicefit::cli

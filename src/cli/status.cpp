@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include <fmt/format.h>
+
+#include "command.hpp"
+#include "output.hpp"
+
+namespace slicefit::cli {
+namespace {
+
+/// Four characters, or one for each memory slice of a card in MIG mode.
+std::string card_picture(const Json& card) {
+  if (!card.at("healthy").get<bool>()) return "xxxx";
+  if (card.contains("slices")) return text_at(card, "slices");
+  const double allocated = card.at("allocated");
+  if (allocated >= 1) return "####";
+  const auto quarters = allocated > 0 ? std::clamp(std::lround(allocated * 4), 1L, 3L) : 0;
+  return fmt::format("{:.<4}", std::string(static_cast<std::size_t>(quarters), '#'));
+}
+
+std::vector<std::string> node_row(const Json& node) {
+  std::vector<std::string> models;
+  std::vector<std::string> pictures;
+  for (const Json& card : node.at("cards")) {
+    const std::string model = text_at(card, "model");
+    if (std::ranges::find(models, model) == models.end()) models.push_back(model);
+    pictures.push_back(card_picture(card));
+  }
+  return {text_at(node, "name"),
+          text_at(node, "stack"),
+          fmt::to_string(fmt::join(models, ",")),
+          fmt::to_string(fmt::join(pictures, " ")),
+          fmt::format("{:.2f}", node.at("free").get<double>()),
+          fmt::format("{:.2f}", node.at("stranded").get<double>())};
+}
+
+void print_problems(const Json& nodes) {
+  for (const Json& node : nodes) {
+    if (node.contains("problem")) {
+      fmt::print("Node {} takes no GPU pods: {}\n", text_at(node, "name"),
+                 text_at(node, "problem"));
+    }
+    for (const Json& pod : node.at("pods")) {
+      const std::string accuracy = text_at(pod, "accuracy");
+      if (accuracy != "card-lost" && accuracy != "unplaced") continue;
+      fmt::print("Pod {} on {} {}\n", text_at(pod, "pod"), text_at(node, "name"),
+                 accuracy == "unplaced" ? "claims more than the node's cards have room for"
+                                        : "holds a card that is unhealthy or no longer reported");
+    }
+  }
+}
+
+void print_groups(const Json& status) {
+  Table cliques{{"NVLINK CLIQUE", "NODES", "CARDS", "IDLE"}};
+  for (const Json& clique : status.at("cliques")) {
+    cliques.push_back({text_at(clique, "name"), fmt::to_string(clique.at("nodes").size()),
+                       clique.at("cards").dump(), clique.at("idle_cards").dump()});
+  }
+  Table teams{{"TEAM", "USED", "LIMIT"}};
+  for (const Json& team : status.at("teams")) {
+    const Json& limit = team.at("limit");
+    teams.push_back({text_at(team, "name"), fmt::format("{:.2f}", team.at("used").get<double>()),
+                     limit.is_null() ? "none" : fmt::format("{:.2f}", limit.get<double>())});
+  }
+  for (const Table* table : {&cliques, &teams}) {
+    if (table->size() == 1) continue;
+    fmt::print("\n");
+    print_table(*table);
+  }
+}
+
+}  // namespace
+
+void print_status(const Json& status) {
+  if (!status.at("ready").get<bool>()) {
+    fmt::print("slicefit has not read the whole cluster yet; its log says why.\n\n");
+  }
+  Table rows{{"NODE", "STACK", "MODEL", "CARDS", "FREE", "STRANDED"}};
+  for (const Json& node : status.at("nodes")) rows.push_back(node_row(node));
+  print_table(rows);
+  fmt::print(
+      "\n# allocated   . free   1-7 MIG instance, by compute slices   - not in the layout   x "
+      "unhealthy\nOn stock nodes the counts are exact, but which card a pod holds is an "
+      "estimate.\n\n");
+  const Json& stranded = status.at("stranded");
+  fmt::print(
+      "{} cards: {:.2f} allocated, {:.2f} free. Stranded: {:.2f} in fragments, {:.2f} for lack "
+      "of CPU or memory.\nWaiting pods: {}\n",
+      status.at("cards").dump(), status.at("allocated").get<double>(),
+      status.at("free").get<double>(), stranded.at("fragments").get<double>(),
+      stranded.at("host").get<double>(), status.at("waiting_pods").dump());
+  print_problems(status.at("nodes"));
+  print_groups(status);
+}
+
+Command status_command() {
+  struct Args {
+    std::string server, format;
+  };
+  auto args = std::make_shared<Args>();
+  return {"status",
+          "Show every card, and the free and stranded capacity",
+          "slicefit status --server http://127.0.0.1:8888",
+          {server_flag(args->server), format_flag(args->format)},
+          [args] {
+            const Json status = fetch_report(args->server, "/v1/status");
+            args->format == "json" ? print_json(status) : print_status(status);
+          }};
+}
+
+}  // namespace slicefit::cli

@@ -1,0 +1,182 @@
+#include "slicefit/cluster/grant.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace slicefit::cluster {
+namespace {
+
+/// The memory that an ask needs of a card, in the unit of `Card::capacity`; nothing if too much.
+std::optional<std::int64_t> memory_needed(const Card& card, const Ask& ask) {
+  if (ask.memory_mib > card.memory_mib) return std::nullopt;
+  if (ask.memory_mib > 0) return ask.memory_mib * 1000;
+  return card.capacity() / kCardMilli * (ask.memory_milli > 0 ? ask.memory_milli : kCardMilli);
+}
+
+void offer_unsplit(const Card& card, const Ask& ask, Grant grant, std::vector<Grant>& out) {
+  const auto memory = memory_needed(card, ask);
+  if (ask.resource != kGpuResource || !memory) return;
+  if (ask.sized() && card.mode != CardMode::shareable) return;
+  grant.claim = {.whole = true};
+  out.push_back(grant);
+  if (!ask.sized() || ask.core_milli >= kCardMilli) return;
+  for (const Isolation isolation : {Isolation::mps, Isolation::time_slice}) {
+    grant.isolation = isolation;
+    grant.claim = {.memory = *memory, .core_milli = ask.core_milli, .sharing = isolation};
+    out.push_back(grant);
+  }
+}
+
+void offer_dynamic_mig(const Card& card, const Ask& ask, Grant grant, std::vector<Grant>& out) {
+  const hardware::MigProfile* profile = card.model->mig.find(ask.profile());
+  if (profile == nullptr) return;
+  grant.isolation = Isolation::mig;
+  for (const int start : hardware::each_start(profile->starts)) {
+    grant.claim = {.media = profile->takes_media(), .slices = hardware::slices_of(*profile, start)};
+    grant.mig_start = start;
+    out.push_back(grant);
+  }
+}
+
+void offer_partitions(const Card& card, const Ask& ask, Grant grant, std::vector<Grant>& out) {
+  for (std::size_t at = 0; at < card.partitions.size(); ++at) {
+    const Partition& partition = card.partitions[at];
+    if (partition.resource != ask.resource || ask.sized()) continue;
+    // The stock plugin fails a container that asks for two MPS replicas, after it has been bound.
+    if (partition.isolation == Isolation::mps && ask.count > 1) continue;
+    grant.isolation = partition.isolation;
+    grant.claim = {};
+    grant.claim.replicas.at(at) = 1;
+    grant.mig_start = partition.start;
+    out.push_back(grant);
+  }
+}
+
+/// Makes `peak` cover `phase` too.
+void raise(CardUse& peak, const CardUse& phase) {
+  peak.memory = std::max(peak.memory, phase.memory);
+  peak.core_milli = std::max(peak.core_milli, phase.core_milli);
+  peak.whole = peak.whole || phase.whole;
+  if (phase.memory > 0) peak.sharing = phase.sharing;
+  peak.media = peak.media || phase.media;
+  peak.slices |= phase.slices;
+  std::ranges::transform(peak.replicas, phase.replicas, peak.replicas.begin(), std::ranges::max);
+}
+
+/// True if one pod cannot hold both grants on one card, even at different times.
+bool clash(const Request& request, const Grant& a, const Grant& b) {
+  if (a.claim.memory > 0 && b.claim.memory > 0) {
+    return a.ask == b.ask ||
+           a.isolation != b.isolation;  // A container's shares lie on distinct cards.
+  }
+  // A MIG instance lives as long as its pod, so another phase may reuse it but not overlap it.
+  const bool same_instance =
+      a.claim == b.claim && request.asks[a.ask].resource == request.asks[b.ask].resource;
+  return !same_instance &&
+         ((a.claim.slices & b.claim.slices) != 0 || (a.claim.media && b.claim.media));
+}
+
+}  // namespace
+
+std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
+                          std::size_t ask) {
+  const Card& spec = node.cards[card];
+  const Grant blank{.ask = ask, .card = card};
+  std::vector<Grant> out;
+  switch (spec.mode) {
+    case CardMode::shareable:
+    case CardMode::whole_only: offer_unsplit(spec, request.asks[ask], blank, out); break;
+    case CardMode::dynamic_mig: offer_dynamic_mig(spec, request.asks[ask], blank, out); break;
+    case CardMode::partitioned: offer_partitions(spec, request.asks[ask], blank, out); break;
+  }
+  return out;
+}
+
+std::optional<CardUse> footprint(const Node& node, std::size_t card, const Request& request,
+                                 std::span<const Grant> grants) {
+  CardUse peak;
+  for (const Grant& grant : grants) {
+    if (grant.card != card) continue;
+    // Use is highest at the start of some container, so only those phases need a look.
+    const int phase = request.asks[grant.ask].first_phase;
+    CardUse together;
+    for (const Grant& other : grants) {
+      if (other.card != card) continue;
+      if (&other != &grant && clash(request, grant, other)) return std::nullopt;
+      const Ask& ask = request.asks[other.ask];
+      if (phase < ask.first_phase || phase > ask.last_phase) continue;
+      if (!has_room(node.cards[card], together, other.claim)) return std::nullopt;
+      together += other.claim;
+    }
+    raise(peak, together);
+  }
+  return peak.whole ? CardUse{.whole = true} : peak;
+}
+
+Draft::Draft(const Node& node, const Usage& before, const Request& request)
+    : node_(node), before_(before), request_(request), after_(before) {
+  after_.host += request.host;
+}
+
+bool Draft::refresh(std::size_t card) {
+  const auto claim = footprint(node_, card, request_, grants_);
+  if (!claim || !has_room(node_.cards[card], before_.cards[card], *claim)) return false;
+  after_.cards[card] = before_.cards[card];
+  after_.cards[card] += *claim;
+  return true;
+}
+
+bool Draft::try_add(const Grant& grant) {
+  grants_.push_back(grant);
+  if (refresh(grant.card)) return true;
+  grants_.pop_back();
+  return false;
+}
+
+void Draft::undo() {
+  const std::size_t card = grants_.back().card;
+  grants_.pop_back();
+  refresh(card);
+}
+
+bool Draft::add_as_plugin(std::size_t ask) {
+  std::optional<Grant> best;
+  std::tuple<bool, bool, int> best_key;
+  for (std::size_t card = 0; card < node_.cards.size(); ++card) {
+    if (!node_.cards[card].healthy) continue;
+    const CardUse held = after_.cards[card];
+    for (const Grant& offer : offers(node_, card, request_, ask)) {
+      if (!try_add(offer)) continue;
+      const std::tuple key(offer.claim.whole && request_.asks[ask].shares(),
+                           after_.cards[card] != held,
+                           std::inner_product(held.replicas.begin(), held.replicas.end(),
+                                              offer.claim.replicas.begin(), 0));
+      undo();
+      if (!best || key < best_key) std::tie(best, best_key) = std::pair(offer, key);
+    }
+  }
+  return best && try_add(*best);
+}
+
+std::int64_t Draft::charge_micro() const {
+  hardware::CardSet cards = 0;
+  for (const Grant& grant : grants_) cards |= hardware::only(grant.card);
+  std::int64_t micro = 0;
+  for (const std::size_t card : hardware::members(cards)) {
+    micro += used_micro(node_.cards[card],
+                        footprint(node_, card, request_, grants_).value_or(CardUse{}));
+  }
+  return micro;
+}
+
+std::vector<std::size_t> asks_by_lifetime(const Request& request) {
+  std::vector<std::size_t> order(request.asks.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t at) {
+    return std::tuple(-request.asks[at].last_phase, request.asks[at].first_phase, at);
+  });
+  return order;
+}
+
+}  // namespace slicefit::cluster

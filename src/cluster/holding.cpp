@@ -1,0 +1,146 @@
+#include "slicefit/cluster/holding.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace slicefit::cluster {
+namespace {
+
+/// A record in terms of the node's present cards.
+struct Resolved {
+  std::vector<Grant> grants;
+  std::int64_t lost_micro = 0;  ///< On cards that the node no longer reports.
+  bool card_lost = false;
+};
+
+bool resolve_device(const Node& node, const Request& request, std::size_t ask, const Device& device,
+                    Resolved& out) {
+  const auto card = std::ranges::find(node.cards, device.card_uuid, &Card::uuid);
+  if (card == node.cards.end() || !card->healthy) out.card_lost = true;
+  if (card == node.cards.end()) {
+    out.lost_micro += device.size_micro;
+    return true;
+  }
+  const auto index = static_cast<std::size_t>(card - node.cards.begin());
+  for (const Grant& offer : offers(node, index, request, ask)) {
+    if (offer.isolation != device.isolation || offer.mig_start != device.mig_start) continue;
+    out.grants.push_back(offer);
+    return true;
+  }
+  return false;
+}
+
+/// Nothing unless the record gives each ask its count of devices, of a kind that serves it.
+std::optional<Resolved> resolve(const Node& node, const Holding& holding) {
+  Resolved out;
+  for (std::size_t at = 0; at < holding.request.asks.size(); ++at) {
+    const Ask& ask = holding.request.asks[at];
+    int found = 0;
+    for (const Device& device : holding.record) {
+      if (device.container != ask.container || device.resource != ask.resource) continue;
+      if (!resolve_device(node, holding.request, at, device, out)) return std::nullopt;
+      ++found;
+    }
+    if (found != ask.count) return std::nullopt;
+  }
+  return out;
+}
+
+class Seater {
+ public:
+  explicit Seater(const Node& node) : node_(node) { usage_.cards.resize(node.cards.size()); }
+
+  /// Seats a holding where its record says. Nothing if it has to be estimated instead.
+  std::optional<Seat> by_record(const Holding& holding) {
+    if (holding.request.asks.empty() || node_.stack == Stack::dra) {
+      usage_.host += holding.request.host;
+      return Seat{};
+    }
+    const auto resolved = resolve(node_, holding);
+    if (!resolved) return std::nullopt;
+    Draft draft(node_, usage_, holding.request);
+    const bool fits = std::ranges::all_of(resolved->grants,
+                                          [&](const Grant& grant) { return draft.try_add(grant); });
+    if (node_.stack == Stack::stock) {
+      // Here a record was a guess to begin with. Only the count matters.
+      if (!fits || resolved->card_lost) return std::nullopt;
+      return take(draft, holding.record, Accuracy::estimated);
+    }
+    if (!fits) {
+      overcommitted_ = true;
+      return take(draft, holding.record, Accuracy::unplaced);
+    }
+    Seat result =
+        take(draft, holding.record, resolved->card_lost ? Accuracy::card_lost : Accuracy::enforced);
+    result.charge_micro += resolved->lost_micro;
+    return result;
+  }
+
+  Seat by_estimate(const Holding& holding) {
+    const Request request = as_the_node_sees(holding.request);
+    Draft draft(node_, usage_, request);
+    bool complete = true;
+    for (const std::size_t ask : asks_by_lifetime(request)) {
+      int missing = request.asks[ask].count;
+      while (missing > 0 && draft.add_as_plugin(ask)) --missing;
+      complete = complete && missing == 0;
+    }
+    // The stock plugin's pools are counts: one that has run out is full, and the others are sound.
+    if (!complete && node_.stack == Stack::enforced) overcommitted_ = true;
+    return take(draft, describe(node_, request, draft.grants()),
+                complete ? Accuracy::estimated : Accuracy::unplaced);
+  }
+
+  [[nodiscard]] NodeState finish(NodePtr node) const {
+    return make_state(std::move(node), usage_, overcommitted_);
+  }
+
+ private:
+  /// The stock plugin reads no sizes: it hands out a full device for each one asked for.
+  [[nodiscard]] Request as_the_node_sees(Request request) const {
+    if (node_.stack != Stack::stock) return request;
+    for (Ask& ask : request.asks) ask.memory_mib = ask.memory_milli = ask.core_milli = 0;
+    return request;
+  }
+
+  Seat take(const Draft& draft, std::vector<Device> devices, Accuracy accuracy) {
+    Seat result{std::move(devices), draft.charge_micro(), accuracy};
+    usage_ = draft.after();
+    return result;
+  }
+
+  const Node& node_;
+  Usage usage_;
+  bool overcommitted_ = false;
+};
+
+}  // namespace
+
+std::string_view to_string(HoldState state) {
+  constexpr std::array<std::string_view, 6> kNames{"tentative", "reserved", "binding",
+                                                   "unknown",   "bound",    "releasing"};
+  return kNames.at(static_cast<std::size_t>(state));
+}
+
+std::string_view to_string(Accuracy accuracy) {
+  constexpr std::array<std::string_view, 4> kNames{"enforced", "estimated", "card-lost",
+                                                   "unplaced"};
+  return kNames.at(static_cast<std::size_t>(accuracy));
+}
+
+Seating seat(const NodePtr& node, std::span<const Holding* const> holdings) {
+  Seater seater(*node);
+  std::vector<Seat> seats(holdings.size());
+  std::vector<std::size_t> unrecorded;
+  for (std::size_t at = 0; at < holdings.size(); ++at) {
+    if (auto recorded = seater.by_record(*holdings[at])) {
+      seats[at] = std::move(*recorded);
+    } else {
+      unrecorded.push_back(at);
+    }
+  }
+  for (const std::size_t at : unrecorded) seats[at] = seater.by_estimate(*holdings[at]);
+  return {seater.finish(node), std::move(seats)};
+}
+
+}  // namespace slicefit::cluster

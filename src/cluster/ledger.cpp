@@ -1,0 +1,110 @@
+#include "slicefit/cluster/ledger.hpp"
+
+#include <algorithm>
+
+namespace slicefit::cluster {
+
+template <class Change>
+void Ledger::update(const std::string& node, Change change) {
+  Entry& entry = entries_[node];
+  const auto charge_teams = [&](int sign) {
+    for (std::size_t at = 0; at < entry.holdings.size(); ++at) {
+      const std::string& team = entry.holdings[at]->team;
+      if (!team.empty()) team_micro_[team] += sign * entry.seats[at].charge_micro;
+    }
+  };
+  charge_teams(-1);
+  change(entry);
+  // On a node that we do not know, every recorded card is a lost one, and stays charged.
+  static const NodePtr kNoNode = seal({});
+  Seating seating = seat(entry.state.node ? entry.state.node : kNoNode, entry.holdings);
+  if (entry.state.node) entry.state = std::move(seating.state);
+  entry.seats = std::move(seating.seats);
+  entry.tentative =
+      static_cast<int>(std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state));
+  charge_teams(+1);
+  if (!entry.state.node && entry.holdings.empty()) entries_.erase(node);
+}
+
+void Ledger::put_node(NodePtr node) {
+  const std::string name = node->name;
+  update(name, [&](Entry& entry) {
+    if (!entry.state.node) {
+      entry.order = nodes_seen_++;
+      known_.push_back(&entry);
+    }
+    entry.state.node = std::move(node);
+  });
+}
+
+void Ledger::remove_node(const std::string& name) {
+  update(std::string(name), [&](Entry& entry) {
+    std::erase(known_, &entry);
+    entry.state = {};
+  });
+}
+
+void Ledger::hold(Holding holding) {
+  const std::string uid = holding.owner.uid;
+  const auto known = holdings_.find(uid);
+  if (known != holdings_.end() && known->second.node != holding.node) release(uid);
+  update(std::string(holding.node), [&](Entry& entry) {
+    // A holding keeps its place in the node's list, so that estimates around it stay put.
+    const auto [slot, added] = holdings_.try_emplace(uid);
+    if (added) entry.holdings.push_back(&slot->second);
+    if (const auto old = slot->second.expires) expiries_.erase({*old, uid});
+    if (holding.expires) expiries_.emplace(*holding.expires, uid);
+    slot->second = std::move(holding);
+  });
+}
+
+void Ledger::release(const std::string& uid) {
+  const auto found = holdings_.find(uid);
+  if (found == holdings_.end()) return;
+  const Holding& holding = found->second;
+  if (holding.expires) expiries_.erase({*holding.expires, uid});
+  update(holding.node, [&](Entry& entry) { std::erase(entry.holdings, &holding); });
+  holdings_.erase(found);
+}
+
+const Ledger::Entry* Ledger::entry(const std::string& node) const {
+  const auto found = entries_.find(node);
+  return found == entries_.end() || !found->second.state.node ? nullptr : &found->second;
+}
+
+const Holding* Ledger::holding(const std::string& uid) const {
+  const auto found = holdings_.find(uid);
+  return found == holdings_.end() ? nullptr : &found->second;
+}
+
+const Seat* Ledger::seat_of(const std::string& uid) const {
+  const Holding* held = holding(uid);
+  if (held == nullptr) return nullptr;
+  const Entry& entry = entries_.at(held->node);
+  const auto at = std::ranges::find(entry.holdings, held) - entry.holdings.begin();
+  return &entry.seats[static_cast<std::size_t>(at)];
+}
+
+std::int64_t Ledger::team_micro(const std::string& team) const {
+  const auto found = team_micro_.find(team);
+  return found == team_micro_.end() ? 0 : found->second;
+}
+
+std::vector<std::string> Ledger::expired(Instant now) const {
+  std::vector<std::string> owners;
+  for (const auto& [expires, uid] : expiries_) {
+    if (expires > now) break;
+    owners.push_back(uid);
+  }
+  return owners;
+}
+
+NodeState Ledger::without(const Entry& entry, const Choice& gone) {
+  std::vector<const Holding*> staying = entry.holdings;
+  if (std::erase_if(staying, [&](const Holding* held) { return gone(*held); }) == 0) {
+    return entry.state;
+  }
+  return seat(entry.state.node, staying).state;
+}
+
+}  // namespace slicefit::cluster

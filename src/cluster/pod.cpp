@@ -1,0 +1,46 @@
+#include "slicefit/cluster/pod.hpp"
+
+#include <algorithm>
+
+namespace slicefit::cluster {
+namespace {
+
+Device describe_one(const Card& card, const Ask& ask, const Grant& grant) {
+  Device device{.container = ask.container,
+                .resource = ask.resource,
+                .card_uuid = card.uuid,
+                .card_index = grant.card,
+                .isolation = grant.isolation,
+                .size_micro = used_micro(card, grant.claim),
+                .core_milli = grant.claim.core_milli,
+                .mig_profile = std::string(ask.profile()),
+                .mig_start = grant.mig_start};
+  if (grant.claim.whole) device.memory_mib = card.memory_mib;
+  if (grant.claim.memory > 0 && card.memory_mib > 0) device.memory_mib = grant.claim.memory / 1000;
+  for (std::size_t at = 0; at < card.partitions.size(); ++at) {
+    if (grant.claim.replicas.at(at) > 0) device.mig_profile = card.partitions[at].profile;
+  }
+  if (const auto* profile = card.model->mig.find(device.mig_profile)) {
+    device.mig_profile = profile->name;
+    device.memory_mib = profile->memory_mib;
+  }
+  return device;
+}
+
+}  // namespace
+
+std::vector<Device> describe(const Node& node, const Request& request,
+                             std::span<const Grant> grants) {
+  std::vector<Grant> ordered(grants.begin(), grants.end());
+  std::ranges::sort(ordered, {}, [](const Grant& grant) {
+    return std::tuple(grant.ask, grant.card, grant.mig_start);
+  });
+  std::vector<Device> devices;
+  devices.reserve(ordered.size());
+  for (const Grant& grant : ordered) {
+    devices.push_back(describe_one(node.cards[grant.card], request.asks[grant.ask], grant));
+  }
+  return devices;
+}
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,76 @@
+#include "slicefit/cluster/request.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "slicefit/base/text.hpp"
+#include "slicefit/hardware/mig.hpp"
+
+namespace slicefit::cluster {
+namespace {
+
+constexpr std::array<std::string_view, 4> kIsolationNames{"whole", "mig", "mps", "time-slice"};
+
+}  // namespace
+
+std::string mig_resource(std::string_view profile_name) {
+  return std::string(kMigResourcePrefix) + hardware::kubernetes_spelling(profile_name);
+}
+
+std::string_view to_string(Isolation isolation) {
+  return kIsolationNames.at(static_cast<std::size_t>(isolation));
+}
+
+std::optional<Isolation> parse_isolation(std::string_view name) {
+  const auto* found = std::ranges::find(kIsolationNames, base::lower(name));
+  if (found == kIsolationNames.end()) return std::nullopt;
+  return static_cast<Isolation>(found - kIsolationNames.begin());
+}
+
+std::optional<Policy> parse_policy(std::string_view name) {
+  const std::string text = base::lower(base::trim(name));
+  if (text == "pack" || text == "binpack") return Policy::pack;
+  if (text == "spread") return Policy::spread;
+  return std::nullopt;
+}
+
+Host& Host::operator+=(const Host& other) {
+  cpu_milli = std::min(cpu_milli + other.cpu_milli, kHostCeiling);
+  memory_bytes = std::min(memory_bytes + other.memory_bytes, kHostCeiling);
+  return *this;
+}
+
+bool Ask::shares() const {
+  return sized() && core_milli < kCardMilli &&
+         (accepts(Isolation::mps) || accepts(Isolation::time_slice));
+}
+
+bool Ask::accepts(Isolation isolation) const {
+  return std::ranges::find(isolations, isolation) != isolations.end();
+}
+
+std::string_view Ask::profile() const {
+  std::string_view name = resource;
+  if (!name.starts_with(kMigResourcePrefix)) return {};
+  name.remove_prefix(kMigResourcePrefix.size());
+  return name;
+}
+
+base::Fingerprint fingerprint(const Request& request) {
+  base::Hasher hasher;
+  hasher.add(request.host.cpu_milli, request.host.memory_bytes, request.policy);
+  for (const Ask& ask : request.asks) {
+    hasher.add(ask.resource, ask.count, ask.memory_mib, ask.memory_milli, ask.core_milli,
+               ask.first_phase, ask.last_phase, ask.isolations.size());
+    for (const Isolation isolation : ask.isolations) hasher.add(isolation);
+  }
+  const CardFilter& filter = request.filter;
+  for (const auto* list : {&filter.models, &filter.use_types, &filter.avoid_types,
+                           &filter.use_uuids, &filter.avoid_uuids}) {
+    hasher.add(list->size());
+    for (const std::string& entry : *list) hasher.add(entry);
+  }
+  return hasher.value();
+}
+
+}  // namespace slicefit::cluster

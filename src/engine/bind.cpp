@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+#include "state.hpp"
+
+namespace slicefit::engine {
+namespace {
+
+using cluster::HoldState;
+using placement::Refusal;
+
+void set_state(cluster::Ledger& ledger, const std::string& uid, HoldState state) {
+  cluster::Holding holding = *ledger.holding(uid);
+  holding.state = state;
+  holding.expires.reset();
+  ledger.hold(std::move(holding));
+}
+
+WriteBinding start_write(Engine::State& state, Tracked& tracked) {
+  const cluster::Holding& held = *state.ledger.holding(tracked.pod.ref.uid);
+  const auto* entry = state.ledger.entry(held.node);
+  ++tracked.attempt;
+  ++tracked.writes_in_flight;
+  state.settle_at.erase(held.owner.uid);
+  state.waiting.remove(held.owner.uid);
+  return {held.owner, tracked.pod.version, held.node, held.record,
+          entry != nullptr && entry->state.node->stack == cluster::Stack::enforced};
+}
+
+/// Takes the pod's devices on the node, or says why not.
+std::optional<Refusal> take_for_binding(Engine::State& state, const cluster::Pod& pod,
+                                        const std::string& node) {
+  const tenancy::Standing standing = state.standing_of(pod);
+  const Candidate candidate =
+      state.judge(pod, standing, std::array{state.ledger.entry(node)}).front();
+  std::optional<Refusal> refusal = candidate.verdict.refusal;
+  if (!refusal && candidate.entry == nullptr) {
+    state.release(pod.ref.uid);
+    state.ledger.hold(
+        {.owner = pod.ref, .node = node, .state = HoldState::binding, .request = standing.request});
+  } else if (!refusal) {
+    const auto outcome = state.take(pod, standing, candidate, HoldState::binding, std::nullopt);
+    if (const auto* late = std::get_if<Refusal>(&outcome)) refusal = *late;
+  }
+  if (refusal) {
+    state.release(pod.ref.uid);
+    state.waiting.add(pod, refusal == Refusal::over_quota ? standing.team : "");
+  }
+  return refusal;
+}
+
+}  // namespace
+
+BindStep Engine::begin_bind(const cluster::PodRef& pod, const std::string& node) {
+  State& state = *state_;
+  const auto found = state.pods.find(pod.uid);
+  if (found == state.pods.end()) return UnknownPod{};
+  Tracked& tracked = found->second;
+  if (tracked.pod.ref != pod) return BindRefused{"that UID belongs to a pod of another name"};
+  if (!tracked.pod.request.asks.empty() && !state.ready()) {
+    return BindRefused{"slicefit has not read the cluster yet"};
+  }
+  const cluster::Holding* held = state.ledger.holding(pod.uid);
+  if (held == nullptr || held->state == HoldState::tentative) {
+    if (const auto refusal = take_for_binding(state, tracked.pod, node)) {
+      tracked.bind_error = text_of(*refusal).sentence;
+      return BindRefused{tracked.bind_error};
+    }
+    return start_write(state, tracked);
+  }
+  const bool bound = held->state == HoldState::bound || held->state == HoldState::releasing;
+  if (held->node != node) {
+    return BindRefused{bound ? fmt::format("pod is already bound to node {}", held->node)
+                             : std::string(text_of(Refusal::bind_pending).sentence)};
+  }
+  if (bound) return AlreadyBound{};
+  return start_write(state,
+                     tracked);  // The same devices again, so it matters not which write lands.
+}
+
+void Engine::finish_bind(const std::string& uid, WriteResult result, const std::string& error,
+                         Instant now) {
+  State& state = *state_;
+  const auto found = state.pods.find(uid);
+  if (found == state.pods.end()) return;
+  Tracked& tracked = found->second;
+  --tracked.writes_in_flight;
+  tracked.bind_error = error;
+  const cluster::Holding* held = state.ledger.holding(uid);
+  if (held == nullptr || (held->state != HoldState::binding && held->state != HoldState::unknown)) {
+    return;  // The watch was quicker.
+  }
+  if (result == WriteResult::done) {
+    state.preemptions.erase(uid);
+    return set_state(state.ledger, uid, HoldState::bound);
+  }
+  if (result == WriteResult::unknown) tracked.write_may_land = true;
+  if (tracked.writes_in_flight > 0) return;
+  if (!tracked.write_may_land) return state.release(uid);
+  set_state(state.ledger, uid, HoldState::unknown);
+  state.settle_at[uid] = now;
+}
+
+void Engine::settled(const Settle& effect, std::optional<cluster::Pod> pod, Instant now) {
+  State& state = *state_;
+  const std::string& uid = effect.pod.uid;
+  if (!pod || pod->ref.uid != uid) return state.forget(uid, now);
+  const bool bound = !pod->node.empty();
+  introduce(std::move(*pod), now);
+  const auto found = state.pods.find(uid);
+  const cluster::Holding* held = state.ledger.holding(uid);
+  // A Binding begun since the effect came out carries the pod's new version, and may yet land.
+  if (bound || held == nullptr || held->state != HoldState::unknown ||
+      found->second.attempt != effect.attempt) {
+    return;
+  }
+  found->second.write_may_land = false;
+  state.settle_at.erase(uid);
+  state.release(uid);
+}
+
+std::optional<WriteBinding> Engine::schedule(const cluster::Pod& pod, Instant now) {
+  State& state = *state_;
+  state.track(pod, now);
+  const tenancy::Standing standing = state.standing_of(pod);
+  auto candidates = state.judge(pod, standing, state.ledger.entries());
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return candidate.verdict.refusal ||
+           (pod.request.asks.empty() && !placement::host_fits(candidate.entry->state, pod.request));
+  });
+  if (!candidates.empty()) {
+    const auto& node = std::ranges::min_element(candidates, better)->entry->state.node;
+    if (BindStep step = begin_bind(pod.ref, node->name);
+        std::holds_alternative<WriteBinding>(step)) {
+      finish_bind(pod.ref.uid, WriteResult::done, {}, now);
+      return std::get<WriteBinding>(std::move(step));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace slicefit::engine

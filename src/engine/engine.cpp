@@ -1,0 +1,115 @@
+// Settings, prices and the passing of time.
+#include "slicefit/engine/engine.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "state.hpp"
+
+namespace slicefit::engine {
+namespace {
+
+constexpr std::chrono::seconds kSettleRetry{2};
+
+void renew_objective(Engine::State& state) {
+  state.scorer.set_objective(state.baseline ? state.baseline
+                                            : std::make_shared<placement::WorthObjective>(
+                                                  state.options.weights, state.pricing.prices()));
+}
+
+void forget_old(Engine::State& state, Instant now) {
+  for (auto& queue = state.gone_until; !queue.empty() && queue.front().first <= now;
+       queue.pop_front()) {
+    state.gone.erase(queue.front().second);
+  }
+  for (auto& queue = state.unwatched; !queue.empty() && queue.front().first <= now;
+       queue.pop_front()) {
+    const std::string& uid = queue.front().second;
+    const auto found = state.pods.find(uid);
+    if (found == state.pods.end() || found->second.watched) continue;
+    if (state.ledger.holding(uid) != nullptr) continue;
+    state.waiting.remove(uid);
+    state.pods.erase(found);
+  }
+  std::erase_if(state.preemptions, [&](const auto& entry) { return entry.second.expires <= now; });
+}
+
+void wake_pods(Engine::State& state) {
+  const auto fits = [&](const std::string& uid, const std::vector<std::string>& nodes,
+                        bool anywhere) {
+    const cluster::Pod& pod = state.pods.at(uid).pod;
+    const tenancy::Standing standing = state.standing_of(pod);
+    std::vector<const cluster::Ledger::Entry*> gained;
+    gained.reserve(nodes.size());
+    for (const std::string& node : nodes) gained.push_back(state.ledger.entry(node));
+    bool by_quota = false;
+    for (const Candidate& each :
+         state.judge(pod, standing, anywhere ? state.ledger.entries() : gained)) {
+      if (!each.verdict.refusal && !each.contested) return true;
+      by_quota = by_quota || each.verdict.refusal == placement::Refusal::over_quota;
+    }
+    if (by_quota) state.waiting.add(pod, standing.team);
+    return false;
+  };
+  for (const std::string& uid : state.waiting.wake(fits)) {
+    state.effects.emplace_back(Wake{state.pods.at(uid).pod.ref});
+  }
+}
+
+}  // namespace
+
+Engine::Engine(Options options, std::shared_ptr<const placement::Objective> baseline)
+    : state_(std::make_unique<State>()) {
+  state_->options = std::move(options);
+  state_->baseline = std::move(baseline);
+  renew_objective(*state_);
+}
+
+Engine::~Engine() = default;
+
+bool Engine::ready() const { return state_->ready(); }
+
+void Engine::tick(Instant now) {
+  State& state = *state_;
+  for (const std::string& uid : state.ledger.expired(now)) state.release(uid);
+  for (auto& [uid, when] : state.settle_at) {
+    if (when > now) continue;
+    when = now + kSettleRetry;
+    const Tracked& tracked = state.pods.at(uid);
+    state.effects.emplace_back(Settle{tracked.pod.ref, tracked.attempt});
+  }
+  forget_old(state, now);
+  if (!state.ready()) return;
+  state.pricing.tick(now);
+  wake_pods(state);
+}
+
+void Engine::configure(Options options) {
+  State& state = *state_;
+  const bool regroup = options.tenancy != state.options.tenancy;
+  state.options = std::move(options);
+  renew_objective(state);
+  if (!regroup) return;
+  for (const auto& [uid, tracked] : state.pods) {
+    const cluster::Holding* held = state.ledger.holding(uid);
+    if (held == nullptr || held->request.asks.empty()) continue;
+    cluster::Holding holding = *held;
+    holding.team = state.standing_of(tracked.pod).team;
+    if (holding.team != held->team) state.ledger.hold(std::move(holding));
+  }
+  state.waiting.room_anywhere();
+}
+
+void Engine::set_prices(placement::PricesPtr prices) {
+  state_->pricing.accept(std::move(prices));
+  renew_objective(*state_);
+}
+
+std::vector<Effect> Engine::take_effects() {
+  if (auto reprice = state_->ready() ? state_->pricing.request(state_->ledger) : std::nullopt) {
+    state_->effects.emplace_back(std::move(*reprice));
+  }
+  return std::exchange(state_->effects, {});
+}
+
+}  // namespace slicefit::engine

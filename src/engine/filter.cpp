@@ -1,0 +1,123 @@
+#include <algorithm>
+
+#include "state.hpp"
+
+namespace slicefit::engine {
+namespace {
+
+using namespace std::chrono_literals;
+using cluster::HoldState;
+using placement::Refusal;
+
+/// Bind follows filter within milliseconds, unless the scheduler has dropped the pod.
+constexpr auto kTentativeHold = 3s;
+/// How long a filter waits to see where the scheduler put a pod that has wishes of its own.
+constexpr auto kWaitForBind = 100ms;
+/// How long a filter waits for our watch to show the victims gone that the scheduler has seen go.
+constexpr auto kWaitForVictims = 1s;
+
+std::vector<const cluster::Ledger::Entry*> look_up(const cluster::Ledger& ledger,
+                                                   std::span<const std::string> nodes) {
+  std::vector<const cluster::Ledger::Entry*> entries;
+  entries.reserve(nodes.size());
+  for (const std::string& node : nodes) entries.push_back(ledger.entry(node));
+  return entries;
+}
+
+/// The reply for a pod whose node is already decided.
+FilterReply only_node(const std::string& decided, std::span<const std::string> nodes) {
+  FilterReply reply;
+  for (std::size_t at = 0; at < nodes.size(); ++at) {
+    if (nodes[at] == decided) {
+      reply.passed.push_back(at);
+    } else {
+      reply.refused.emplace_back(at, Refusal::bind_pending);
+    }
+  }
+  return reply;
+}
+
+FilterReply sort_out(std::span<const Candidate> candidates) {
+  FilterReply reply;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.verdict.refusal) {
+      reply.refused.emplace_back(candidate.position, *candidate.verdict.refusal);
+    } else {
+      reply.passed.push_back(candidate.position);
+    }
+  }
+  return reply;
+}
+
+std::optional<Instant> wait_for_last_bind(const Engine::State& state, const std::string& uid,
+                                          Instant now) {
+  if (!state.awaited_bind) return std::nullopt;
+  const auto& [awaited, until] = *state.awaited_bind;
+  const cluster::Holding* held = state.ledger.holding(awaited);
+  const bool undecided = held != nullptr && held->state == HoldState::tentative;
+  return awaited != uid && undecided && now < until ? std::optional(until) : std::nullopt;
+}
+
+/// Holds the best node for the pod and, on the fast path, answers with that node alone.
+void hold_best(Engine::State& state, const cluster::Pod& pod, const tenancy::Standing& standing,
+               const Candidate& best, FilterReply& reply, Instant now) {
+  if (best.entry == nullptr || best.contested) return;
+  state.take(pod, standing, best, HoldState::tentative, now + kTentativeHold);
+  const bool scheduler_may_differ = pod.has_preferences || best.entry->state.node->soft_taint;
+  if (scheduler_may_differ && reply.passed.size() > 1) {
+    state.awaited_bind = {pod.ref.uid, now + kWaitForBind};
+  }
+  if (state.options.fast_path && !scheduler_may_differ && !pod.request.asks.empty()) {
+    reply = {.passed = {best.position}};
+  }
+}
+
+}  // namespace
+
+FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string> nodes,
+                           Instant asked, Instant now) {
+  State& state = *state_;
+  const std::string& uid = pod.ref.uid;
+  const bool wants_gpus = !pod.request.asks.empty();
+  if (wants_gpus && !state.ready()) return {.error = "slicefit has not read the cluster yet"};
+  if (const auto until = wait_for_last_bind(state, uid, now)) return {.ask_again_by = until};
+
+  const bool present = state.track(pod, now) != nullptr;
+  const cluster::Holding* held = state.ledger.holding(uid);
+  const bool decided = held != nullptr && held->state != HoldState::tentative;
+  if (decided && wants_gpus) return only_node(held->node, nodes);
+
+  const tenancy::Standing standing = state.standing_of(pod);
+  const auto candidates = state.judge(pod, standing, look_up(state.ledger, nodes));
+  FilterReply reply = sort_out(candidates);
+  if (standing.refusal == Refusal::bad_request) reply.detail = pod.problem;
+  if (!present || decided) return reply;
+  if (!reply.passed.empty()) {
+    state.waiting.remove(uid);
+    hold_best(state, pod, standing, *std::ranges::min_element(candidates, better), reply, now);
+    return reply;
+  }
+
+  state.release(uid);
+  if (!wants_gpus) return reply;
+  const bool by_quota = std::ranges::count(reply.refused, Refusal::over_quota,
+                                           &decltype(reply.refused)::value_type::second) > 0;
+  state.waiting.add(pod, by_quota ? standing.team : "");
+  if (!state.awaits_victims(pod, standing, candidates)) return reply;
+  // A refusal now would make the scheduler evict a second set of victims.
+  if (now < asked + kWaitForVictims) return {.ask_again_by = asked + kWaitForVictims};
+  return {.error = "waiting for preempted pods to release their GPUs"};
+}
+
+std::vector<std::size_t> Engine::prioritize(const cluster::Pod& pod,
+                                            std::span<const std::string> nodes) {
+  auto candidates = state_->judge(pod, state_->standing_of(pod), look_up(state_->ledger, nodes));
+  std::erase_if(candidates, [](const Candidate& each) { return each.verdict.refusal.has_value(); });
+  std::ranges::sort(candidates, better);
+  std::vector<std::size_t> positions;
+  positions.reserve(candidates.size());
+  for (const Candidate& candidate : candidates) positions.push_back(candidate.position);
+  return positions;
+}
+
+}  // namespace slicefit::engine

@@ -1,0 +1,145 @@
+#include "slicefit/kube/extender.hpp"
+
+#include <limits>
+
+#include <fmt/format.h>
+
+#include "slicefit/base/text.hpp"
+
+#include "readers.hpp"
+
+namespace slicefit::kube {
+namespace {
+
+constexpr std::size_t kMaxNodes = 100'000;
+constexpr std::size_t kMaxPodNameBytes = 512;
+/// One rank is worth 310 of kube-scheduler's points under the configuration that we print, and all
+/// 5000 together less than one point of a pod's own preference.
+constexpr std::int64_t kTopRank = 5000;
+
+/// Go reads field names in any case, and some callers rely on that.
+Field member(const Field& object, std::string_view name) {
+  for (auto& [key, value] : object.members()) {
+    if (value.present() && base::lower(key) == base::lower(name)) return std::move(value);
+  }
+  return object[name];
+}
+
+std::vector<Field> node_list(const Field& list) {
+  if (list.present() && list.json().size() > kMaxNodes) {
+    throw list.error(fmt::format("more than the limit of {} nodes", kMaxNodes));
+  }
+  return list.items();
+}
+
+/// We keep what a call tells us of a pod, so its size is bounded more tightly than the body's.
+void check_names(const cluster::PodRef& pod) {
+  if (std::max({pod.uid.size(), pod.ns.size(), pod.name.size()}) <= kMaxPodNameBytes) return;
+  throw base::InputError(
+      fmt::format("a pod's name, namespace or UID is longer than {} bytes", kMaxPodNameBytes));
+}
+
+cluster::Pod pending_pod(const Field& call) {
+  cluster::Pod pod = read_pod(member(call, "Pod"));
+  check_names(pod.ref);
+  // Only the API server can say where a pod runs.
+  pod.node.clear();
+  pod.devices.clear();
+  return pod;
+}
+
+}  // namespace
+
+NodesCall parse_nodes_call(std::string_view body) {
+  const Json json = parse_json(body);
+  const Field root(json, "body");
+  NodesCall call{.pod = pending_pod(root)};
+  if (const Field names = member(root, "NodeNames"); names.present()) {
+    for (const Field& name : node_list(names)) call.nodes.push_back(name.required_text());
+    return call;
+  }
+  const Field nodes = member(root, "Nodes");
+  if (!nodes.present()) throw root.error("has neither NodeNames nor Nodes");
+  call.objects.emplace();
+  for (const Field& node : node_list(nodes["items"])) {
+    call.nodes.push_back(node["metadata"]["name"].required_text());
+    call.objects->push_back(dump(node.json()));
+  }
+  return call;
+}
+
+BindCall parse_bind_call(std::string_view body) {
+  const Json json = parse_json(body);
+  const Field root(json, "body");
+  BindCall call{pod_ref(member(root, "PodUID").text(), member(root, "PodNamespace").text(),
+                        member(root, "PodName").required_text()),
+                member(root, "Node").required_text()};
+  check_names(call.pod);
+  return call;
+}
+
+PreemptCall parse_preempt_call(std::string_view body) {
+  const Json json = parse_json(body);
+  const Field root(json, "body");
+  PreemptCall call{.pod = pending_pod(root)};
+  const Field by_uid = member(root, "NodeNameToMetaVictims");
+  for (const auto& [node, victims] :
+       (by_uid.present() ? by_uid : member(root, "NodeNameToVictims")).members()) {
+    std::vector<std::string>& uids = call.victims[node];
+    for (const Field& victim : victims["Pods"].items()) {
+      uids.push_back(
+          (by_uid.present() ? victim["UID"] : victim["metadata"]["uid"]).required_text());
+    }
+    call.budget_violations[node] =
+        victims["NumPDBViolations"].integer(0, std::numeric_limits<std::int64_t>::max(), 0);
+  }
+  return call;
+}
+
+std::string filter_reply(const NodesCall& call, const engine::FilterReply& reply) {
+  // Nothing is listed as resolvable: kube-scheduler cannot preempt for a refusal of ours, and would
+  // only fill the pod's message with its failed attempts.
+  Json refused = Json::object();
+  for (const auto& [position, refusal] : reply.refused) {
+    const std::string_view sentence = text_of(refusal).sentence;
+    refused[call.nodes[position]] = reply.detail.empty()
+                                        ? std::string(sentence)
+                                        : fmt::format("{}: {}", sentence, reply.detail);
+  }
+  std::vector<std::string> passed;
+  passed.reserve(reply.passed.size());
+  for (const std::size_t position : reply.passed) {
+    passed.push_back(call.objects ? (*call.objects)[position] : dump(call.nodes[position]));
+  }
+  const std::string list = fmt::format("[{}]", fmt::join(passed, ","));
+  return fmt::format(
+      R"({{"Nodes":{},"NodeNames":{},"FailedNodes":{{}},"FailedAndUnresolvableNodes":{},"Error":{}}})",
+      call.objects ? fmt::format(R"({{"metadata":{{}},"items":{}}})", list) : "null",
+      call.objects ? "null" : list, dump(refused), dump(reply.error));
+}
+
+std::string prioritize_reply(const NodesCall& call, std::span<const std::size_t> ranked) {
+  std::string text = "[";
+  std::int64_t score = kTopRank;
+  for (const std::size_t position : ranked) {
+    fmt::format_to(std::back_inserter(text), R"({}{{"Host":{},"Score":{}}})",
+                   score == kTopRank ? "" : ",", dump(call.nodes[position]), score);
+    --score;
+  }
+  return text + "]";
+}
+
+std::string preempt_reply(const PreemptCall& call, std::span<const std::string> allowed_nodes) {
+  Json nodes = Json::object();
+  for (const std::string& node : allowed_nodes) {
+    Json pods = Json::array();
+    for (const std::string& uid : call.victims.at(node)) pods.push_back({{"UID", uid}});
+    nodes[node] = {{"Pods", std::move(pods)},
+                   {"NumPDBViolations", call.budget_violations.at(node)}};
+  }
+  return dump({{"NodeNameToMetaVictims", std::move(nodes)}});
+}
+
+std::string error_reply(std::string_view error) { return dump({{"Error", error}}); }
+
+}  // namespace slicefit::kube

@@ -1,0 +1,101 @@
+#include <algorithm>
+#include <limits>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/text.hpp"
+#include "slicefit/kube/names.hpp"
+#include "slicefit/kube/record.hpp"
+
+#include "readers.hpp"
+
+namespace slicefit::kube {
+namespace {
+
+constexpr std::size_t kMaxListEntries = 256;
+
+bool has_preferences(const Field& spec) {
+  const auto prefers = [&](std::string_view kind) {
+    return !spec["affinity"][kind]["preferredDuringSchedulingIgnoredDuringExecution"]
+                .items()
+                .empty();
+  };
+  return prefers("nodeAffinity") || prefers("podAffinity") || prefers("podAntiAffinity") ||
+         std::ranges::any_of(spec["topologySpreadConstraints"].items(),
+                             [](const Field& constraint) {
+                               return constraint["whenUnsatisfiable"].text() == "ScheduleAnyway";
+                             });
+}
+
+void read_wishes(const Field& annotations, cluster::Pod& pod) {
+  const auto list = [&](std::string_view key) {
+    std::vector<std::string> entries = base::split(annotations[key].text(), ",");
+    if (entries.size() > kMaxListEntries) {
+      pod.problem = fmt::format("{} has more than the limit of {} entries", key, kMaxListEntries);
+      entries.clear();
+    }
+    return entries;
+  };
+  if (!pod.request.asks.empty()) {
+    pod.request.filter = {.models = list(kModelsAnnotation),
+                          .use_types = list("nvidia.com/use-gputype"),
+                          .avoid_types = list("nvidia.com/nouse-gputype"),
+                          .use_uuids = list("nvidia.com/use-gpuuuid"),
+                          .avoid_uuids = list("nvidia.com/nouse-gpuuuid")};
+  }
+  pod.policy = cluster::parse_policy(annotations["hami.io/node-scheduler-policy"].text());
+  if (const std::string policy = annotations[kPolicyAnnotation].text(); !policy.empty()) {
+    pod.policy = cluster::parse_policy(policy);
+    if (!pod.policy) {
+      pod.problem =
+          fmt::format("{} is {}, not pack or spread", kPolicyAnnotation, base::quote(policy));
+    }
+  }
+}
+
+void read_status(const Field& status, cluster::Pod& pod) {
+  const std::string phase = status["phase"].text();
+  pod.finished = phase == "Succeeded" || phase == "Failed";
+  pod.nominated_node = status["nominatedNodeName"].text();
+  pod.unschedulable = std::ranges::any_of(status["conditions"].items(), [](const Field& condition) {
+    return condition["type"].text() == "PodScheduled" &&
+           condition["reason"].text() == "Unschedulable";
+  });
+}
+
+}  // namespace
+
+cluster::Pod read_pod(const Field& object) {
+  using Limits = std::numeric_limits<std::int32_t>;
+  if (!object.present()) throw object.error("missing");
+  const Field metadata = object["metadata"];
+  const Field spec = object["spec"];
+  cluster::Pod pod{.ref = pod_ref(metadata["uid"].text(), metadata["namespace"].text(),
+                                  metadata["name"].required_text()),
+                   .version = metadata["resourceVersion"].text(),
+                   .class_name = metadata["labels"][kClassLabel].text(),
+                   .team = metadata["labels"][kTeamLabel].text(),
+                   .priority = spec["priority"].integer(Limits::min(), Limits::max(), 0),
+                   .created = metadata["creationTimestamp"].text(),
+                   .has_preferences = has_preferences(spec),
+                   .node = spec["nodeName"].text(),
+                   .terminating = metadata["deletionTimestamp"].present()};
+  read_resources(spec, pod);
+  read_wishes(metadata["annotations"], pod);
+  read_status(object["status"], pod);
+  if (!pod.node.empty()) {
+    pod.devices =
+        parse_record(metadata["annotations"][kDevicesAnnotation].text(), pod.ref.uid, pod.node);
+  }
+  return pod;
+}
+
+cluster::PodRef pod_ref(std::string uid, std::string ns, std::string name) {
+  cluster::PodRef ref{std::move(uid), ns.empty() ? "default" : std::move(ns), std::move(name)};
+  if (ref.uid.empty()) ref.uid = ref.full_name();
+  return ref;
+}
+
+cluster::Pod parse_pod(std::string_view json) { return read_pod(Field(parse_json(json), "pod")); }
+
+}  // namespace slicefit::kube

@@ -1,0 +1,98 @@
+#include "slicefit/kube/reflector.hpp"
+
+#include <array>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/http.hpp"
+
+#include "readers.hpp"
+
+namespace slicefit::kube {
+namespace {
+
+constexpr int kPageSize = 500;
+
+struct Collection {
+  std::string_view name;
+  std::string_view path;
+  std::string_view selector;
+};
+
+const Collection& collection_of(Kind kind) {
+  // A pod that finishes leaves the selector, and so arrives as deleted.
+  static constexpr std::array kCollections{
+      Collection{"nodes", "/api/v1/nodes", ""},
+      Collection{"pods", "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed"},
+      Collection{"resourceslices", "/apis/resource.k8s.io/v1/resourceslices",
+                 "spec.driver=gpu.nvidia.com"}};
+  return kCollections.at(static_cast<std::size_t>(kind));
+}
+
+Object read_object(Kind kind, const Field& object, NodeContext& context) {
+  if (kind == Kind::nodes) return read_node(object, context);
+  if (kind == Kind::pods) return read_pod(object);
+  return DraSlice{object["metadata"]["name"].required_text(), object["spec"]["nodeName"].text()};
+}
+
+}  // namespace
+
+std::string_view to_string(Kind kind) { return collection_of(kind).name; }
+
+std::string Reflector::next_path(std::chrono::seconds watch_for) const {
+  const Collection& collection = collection_of(kind_);
+  // A list names no version, so that it is a consistent one.
+  std::string path = watching()
+                         ? fmt::format(
+                               "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}"
+                               "&resourceVersion={}",
+                               collection.path, watch_for.count(), base::url_escape(version_))
+                         : fmt::format("{}?limit={}", collection.path, kPageSize);
+  if (!continue_.empty()) path += "&continue=" + base::url_escape(continue_);
+  if (!collection.selector.empty())
+    path += "&fieldSelector=" + base::url_escape(collection.selector);
+  return path;
+}
+
+std::optional<Change> Reflector::on_page(std::string_view body) {
+  const Json json = parse_json(body);
+  const Field list(json, "list");
+  for (const Field& item : list["items"].items()) {
+    listed_.push_back(read_object(kind_, item, context_));
+  }
+  continue_ = list["metadata"]["continue"].text();
+  if (!continue_.empty()) return std::nullopt;
+  version_ = list["metadata"]["resourceVersion"].required_text();
+  return Change{Change::Type::listed, std::exchange(listed_, {})};
+}
+
+std::optional<Change> Reflector::on_event(std::string_view line) {
+  const Json json = parse_json(line);
+  const Field event(json, "event");
+  const std::string type = event["type"].required_text();
+  if (type == "ERROR") {
+    // Mostly 410, or a version that the server has not reached. A list cures any of them.
+    relist();
+    return std::nullopt;
+  }
+  std::optional<Change> change;
+  if (type != "BOOKMARK") {
+    change = {type == "DELETED" ? Change::Type::removed : Change::Type::put,
+              {read_object(kind_, event["object"], context_)}};
+  }
+  version_ = event["object"]["metadata"]["resourceVersion"].required_text();
+  return change;
+}
+
+void Reflector::on_failure(int status) {
+  // 504 is how a server says that our version is too large for it.
+  if (status == 410 || status == 504 || status == 400) relist();
+}
+
+void Reflector::relist() {
+  version_.clear();
+  continue_.clear();
+  listed_.clear();
+}
+
+}  // namespace slicefit::kube

@@ -1,0 +1,119 @@
+#include "slicefit/kube/scheduler_config.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/text.hpp"
+#include "slicefit/cluster/request.hpp"
+#include "slicefit/kube/names.hpp"
+
+#include "json.hpp"
+
+namespace slicefit::kube {
+namespace {
+
+constexpr std::string_view kTemplate = R"(apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection:
+{kubeconfig}  qps: 200
+  burst: 400
+# One slicefit keeps one ledger, so run one copy of this scheduler beside it.
+leaderElection:
+  leaderElect: false
+# By default an extender sees only a sample of the nodes.
+percentageOfNodesToScore: 100
+profiles:
+  - schedulerName: {name}
+    plugins:
+      score:
+        # One point of a pod's own preference outweighs all of slicefit's ranks.
+        enabled:
+          - {{name: TaintToleration, weight: 3000000}}
+          - {{name: NodeAffinity, weight: 2000000}}
+          - {{name: InterPodAffinity, weight: 2000000}}
+          - {{name: PodTopologySpread, weight: 2000000}}
+    pluginConfig:
+      # Without this, the replicas of every Deployment are spread.
+      - name: PodTopologySpread
+        args:
+          defaultingType: List
+{ignored}extenders:
+  - urlPrefix: {url}
+    filterVerb: filter
+    prioritizeVerb: prioritize
+    bindVerb: bind
+    preemptVerb: preempt
+    # One of slicefit's ranks outweighs the built-in resource and image scores.
+    weight: 31
+    nodeCacheCapable: true
+    # If true, a pod whose bind slicefit refuses is bound anyway, and shares a card unasked.
+    ignorable: false
+    httpTimeout: 5s
+{managed})";
+
+/// Each GPU resource, and whether the scheduler has to ignore it because nodes do not advertise it.
+/// `nvidia.com/gpu` is not ignored, since that would turn off preemption for whole cards.
+std::map<std::string, bool> resources(const SchedulerOptions& options,
+                                      const hardware::Catalogue& catalogue) {
+  std::map<std::string, bool> ignored;
+  for (const auto name : {cluster::kGpuResource, kSharedGpuResource}) ignored.emplace(name, false);
+  for (const auto name :
+       {kMemoryResource, kMemoryPercentResource, kCoresResource, kTaskPriorityResource}) {
+    ignored.emplace(name, true);
+  }
+  for (const auto& model : catalogue.models()) {
+    for (const hardware::MigProfile& profile : model->mig.profiles) {
+      for (const std::string& name : {profile.name, profile.alias}) {
+        if (name.empty()) continue;
+        ignored.emplace(cluster::mig_resource(name), !options.static_mig);
+        ignored.emplace(cluster::mig_resource(name).append(cluster::kSharedSuffix), false);
+      }
+    }
+  }
+  return ignored;
+}
+
+void check(const SchedulerOptions& options) {
+  if (!options.url.starts_with("http://") && !options.url.starts_with("https://")) {
+    throw base::InputError(fmt::format(
+        "--url {} must start with http://, as in http://127.0.0.1:8888", base::quote(options.url)));
+  }
+  const std::string& name = options.scheduler_name;
+  const auto allowed = [](unsigned char c) {
+    return std::islower(c) != 0 || std::isdigit(c) != 0 || c == '-' || c == '.';
+  };
+  if (name.empty() || !std::ranges::all_of(name, allowed)) {
+    throw base::InputError(
+        fmt::format("--scheduler-name {} may hold only lower-case letters, digits, - and .",
+                    base::quote(name)));
+  }
+}
+
+}  // namespace
+
+std::string scheduler_config(const SchedulerOptions& options,
+                             const hardware::Catalogue& catalogue) {
+  check(options);
+  // A list of managed resources would keep other pods from us, so with all pods the scheduler's own
+  // plugin is told what to ignore.
+  std::string ignored =
+      "      - name: NodeResourcesFit\n        args:\n          ignoredResources:\n";
+  std::string managed = "    managedResources:\n";
+  for (const auto& [name, ignore] : resources(options, catalogue)) {
+    if (ignore) ignored += fmt::format("            - {}\n", name);
+    managed += fmt::format("      - {{name: {}, ignoredByScheduler: {}}}\n", name, ignore);
+  }
+  // A JSON string is a YAML string too.
+  return fmt::format(
+      kTemplate,
+      fmt::arg("kubeconfig", options.kubeconfig.empty()
+                                 ? ""
+                                 : fmt::format("  kubeconfig: {}\n", dump(options.kubeconfig))),
+      fmt::arg("name", dump(options.scheduler_name)), fmt::arg("url", dump(options.url)),
+      fmt::arg("ignored", options.all_pods ? ignored : ""),
+      fmt::arg("managed", options.all_pods ? "" : managed));
+}
+
+}  // namespace slicefit::kube

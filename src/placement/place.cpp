@@ -1,0 +1,54 @@
+#include "slicefit/placement/place.hpp"
+
+#include <algorithm>
+
+#include "diagnose.hpp"
+#include "search.hpp"
+
+namespace slicefit::placement {
+namespace {
+
+using cluster::Stack;
+
+/// kube-scheduler may serve `nvidia.com/gpu` from a DRA driver. It does not look at our other
+/// resources, so a pod that asks for those would start there without its device.
+Outcome leave_to_dra(const cluster::Request& request) {
+  for (const cluster::Ask& ask : request.asks) {
+    if (ask.sized()) return Refusal::cannot_share;
+    if (!ask.profile().empty()) return Refusal::no_such_profile;
+  }
+  Placement placement;
+  for (const cluster::Ask& ask : request.asks) placement.cost.fragmentation += ask.count;
+  return placement;
+}
+
+std::optional<Refusal> closed_to(const cluster::NodeState& state, const cluster::Request& request) {
+  const cluster::Node& node = *state.node;
+  if (!node.sidelined.empty()) return Refusal::sidelined;
+  if (node.cards.empty()) return Refusal::no_inventory;
+  if (node.stack == Stack::stock && request.filter.names_cards()) return Refusal::cannot_pick_card;
+  if (state.overcommitted) return Refusal::overcommitted;
+  const cluster::Host free = free_host(node, state.usage);
+  if (request.host.cpu_milli > free.cpu_milli) return Refusal::no_cpu;
+  if (request.host.memory_bytes > free.memory_bytes) return Refusal::no_host_memory;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Outcome place(const cluster::NodeState& state, const cluster::Request& request,
+              const Objective& objective) {
+  if (!request.asks.empty()) {
+    if (state.node->stack == Stack::dra) return leave_to_dra(request);
+    if (const auto refusal = closed_to(state, request)) return *refusal;
+  }
+  if (auto placement = search(state, request, objective)) return std::move(*placement);
+  return diagnose(state, request);
+}
+
+bool host_fits(const cluster::NodeState& state, const cluster::Request& request) {
+  const cluster::Host free = free_host(*state.node, state.usage);
+  return request.host.cpu_milli <= free.cpu_milli && request.host.memory_bytes <= free.memory_bytes;
+}
+
+}  // namespace slicefit::placement

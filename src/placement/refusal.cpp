@@ -1,0 +1,85 @@
+#include "slicefit/placement/refusal.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "slicefit/base/error.hpp"
+
+namespace slicefit::placement {
+namespace {
+
+using enum Refusal;
+
+constexpr auto kTexts = std::to_array<RefusalText>({
+    {unknown_node, "unknown_node", "node is not known to slicefit",
+     "A new node is picked up within moments; else check that slicefit watches this cluster."},
+    {no_inventory, "no_inventory", "node has no GPU inventory",
+     "Run NVIDIA's device plugin on the node, or give it a slicefit.io/inventory annotation."},
+    {sidelined, "sidelined", "node's GPU inventory is unusable",
+     "`slicefit status` gives the cause for each such node."},
+    {wrong_model, "wrong_model", "no GPU of the requested model",
+     "Widen the pod's card type or UUID annotations."},
+    {cannot_share, "cannot_share", "node's device plugin cannot deliver a GPU share",
+     "Ask for a whole card or a MIG profile, or add nodes with a slicefit.io/inventory."},
+    {cannot_pick_card, "cannot_pick_card", "node's device plugin cannot pick a card by UUID",
+     "Drop the UUID annotations, or add nodes with a slicefit.io/inventory."},
+    {no_such_profile, "no_such_profile", "node does not offer this MIG profile",
+     "Ask for a profile that these cards have, or change their MIG layout."},
+    {no_such_resource, "no_such_resource", "node's GPUs are not offered in the form requested",
+     "Its cards are in MIG mode, or shared under another resource name; ask for that resource."},
+    {isolation_not_allowed, "isolation_not_allowed",
+     "node offers no isolation that the class allows",
+     "Give the pod another class, or add the isolation to its class in the settings."},
+    {unknown_memory, "unknown_memory", "GPU memory of this model is unknown",
+     "Add the model under `cards` in the settings, or ask for a percentage."},
+    {card_too_small, "card_too_small", "GPU memory requested exceeds the card",
+     "Ask for less memory per card, or for more cards."},
+    {too_few_cards, "too_few_cards", "node has fewer GPUs than requested",
+     "Ask for fewer devices, or add larger nodes."},
+    {unhealthy, "unhealthy", "GPU is unhealthy", "Repair or replace the card."},
+    {overcommitted, "overcommitted", "node's pods claim more than its GPUs hold",
+     "`slicefit status` names the pods that do not fit; delete them."},
+    {no_cpu, "no_cpu", "not enough CPU", "Ask for less CPU, or wait for pods to finish."},
+    {no_host_memory, "no_host_memory", "not enough host memory",
+     "Ask for less memory, or wait for pods to finish."},
+    {no_free_cards, "no_free_cards", "not enough free GPUs",
+     "Wait for pods to finish, ask for fewer cards, or add nodes."},
+    {no_gpu_memory, "no_gpu_memory", "not enough free GPU memory",
+     "Wait for pods to finish, or ask for less GPU memory."},
+    {fragmented_memory, "fragmented_memory", "free GPU memory is fragmented across cards",
+     "Ask for no more than the largest free share, or move small pods off one card."},
+    {no_gpu_cores, "no_gpu_cores", "not enough free GPU cores",
+     "Wait for pods to finish, or ask for fewer nvidia.com/gpucores."},
+    {other_sharing_mode, "other_sharing_mode", "GPUs with room are shared in another mode",
+     "Allow that isolation in the pod's class, or wait for a card to empty."},
+    {no_mig_room, "no_mig_room", "no free MIG slices for this profile",
+     "Wait for pods to finish, or ask for a smaller profile."},
+    {fragmented_mig, "fragmented_mig", "free MIG slices are fragmented",
+     "Ask for a smaller profile, or move the instances that block its starts."},
+    {no_free_replicas, "no_free_replicas", "no free replicas of a shared GPU",
+     "Wait for pods to finish, or raise the device plugin's replicas."},
+    {containers_do_not_fit, "containers_do_not_fit",
+     "not enough free GPU memory or devices for all containers together",
+     "Each container would fit alone. Wait for pods to finish, or ask for less."},
+    {bad_request, "bad_request", "pod's GPU request is invalid", "Correct the pod's manifest."},
+    {unknown_class, "unknown_class", "pod's slicefit.io/class is not in the settings",
+     "Correct the label, or add the class to the settings."},
+    {foreign_team, "foreign_team", "pod's namespace is not part of its slicefit.io/team",
+     "Correct the label, or add the namespace to the team in the settings."},
+    {over_quota, "over_quota", "team is over its GPU quota",
+     "Wait for the team's pods to finish, or raise its limit in the settings."},
+    {bind_pending, "bind_pending", "pod is already being bound to another node",
+     "This clears once the API server says what became of that Binding."},
+});
+
+}  // namespace
+
+const RefusalText& text_of(Refusal refusal) {
+  const RefusalText& text = kTexts.at(static_cast<std::size_t>(refusal));
+  base::invariant(text.refusal == refusal, "the texts are in the order of the enum");
+  return text;
+}
+
+std::span<const RefusalText> all_refusals() { return kTexts; }
+
+}  // namespace slicefit::placement

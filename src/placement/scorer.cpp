@@ -1,0 +1,42 @@
+#include "slicefit/placement/scorer.hpp"
+
+#include <cmath>
+
+namespace slicefit::placement {
+namespace {
+
+/// About 20 MiB.
+constexpr std::size_t kMaxRemembered = 250'000;
+
+Verdict verdict_of(const Outcome& outcome) {
+  if (const auto* refusal = std::get_if<Refusal>(&outcome)) return {.refusal = *refusal};
+  const auto& placement = std::get<Placement>(outcome);
+  return {.cost = std::round(placement.cost.total() * 1e9) / 1e9,
+          .charge_micro = placement.charge_micro,
+          .left_micro = placement.left_micro};
+}
+
+}  // namespace
+
+Verdict Scorer::Round::verdict(const cluster::NodeState& state) {
+  const auto score = [&] { return verdict_of(place(state, request_, *scorer_.objective_)); };
+  // Nodes that are alike still differ in their cards' UUIDs.
+  if (request_.filter.names_cards()) return score();
+  const auto found = verdicts_.find(state.fingerprint);
+  if (found != verdicts_.end()) return found->second;
+  ++scorer_.remembered_;
+  return verdicts_.emplace(state.fingerprint, score()).first->second;
+}
+
+void Scorer::set_objective(std::shared_ptr<const Objective> objective) {
+  objective_ = std::move(objective);
+  by_shape_.clear();
+  remembered_ = 0;
+}
+
+Scorer::Round Scorer::round(const cluster::Request& request) {
+  if (remembered_ + by_shape_.size() > kMaxRemembered) set_objective(objective_);
+  return {*this, request, by_shape_[fingerprint(request)]};
+}
+
+}  // namespace slicefit::placement

@@ -1,0 +1,263 @@
+// A pod's whole cards are chosen first, as one set, by their links. Its other devices are then
+// tried in every combination that is not a mirror image of one tried before.
+#include "search.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace slicefit::placement {
+namespace {
+
+using cluster::Ask;
+using cluster::Draft;
+using cluster::Grant;
+using cluster::Isolation;
+using hardware::CardSet;
+using hardware::contains;
+using hardware::only;
+
+constexpr int kMaxSteps = 20'000;
+constexpr int kMaxFinishedDrafts = 2'000;
+/// How many sets of whole cards are tried on a node whose cards differ.
+constexpr std::size_t kMaxMixedSets = 70;
+
+/// One ask with the offers that it could take on this node, fullest cards first.
+struct Want {
+  std::size_t ask = 0;
+  int count = 0;
+  std::vector<Grant> offers{};
+  CardSet cards = 0;
+};
+
+class Search {
+ public:
+  Search(const cluster::NodeState& state, const cluster::Request& request,
+         const Objective& objective)
+      : state_(state),
+        node_(*state.node),
+        request_(request),
+        objective_(objective),
+        fabric_(objective.weighs_links() ? node_.fabric.get() : nullptr),
+        draft_(node_, state.usage, request) {}
+
+  std::optional<Placement> run() {
+    if (!gather()) return std::nullopt;
+    const std::size_t settled = draft_.grants().size();
+    for (const CardSet set : whole_sets()) {
+      if (deal_whole_cards(set)) extend(0, 0, 0);
+      while (draft_.grants().size() > settled) draft_.undo();
+    }
+    return std::move(best_);
+  }
+
+ private:
+  /// Lower is better: the worst link, the cost, how unevenly full the cards are, their memory.
+  using Key = std::tuple<double, double, double, std::int64_t>;
+
+  /// Sorts the asks into `wholes_` and `pieces_`. False if one of them cannot be served at all.
+  bool gather() {
+    std::vector<std::size_t> cards;
+    for (std::size_t card = 0; card < node_.cards.size(); ++card) {
+      const cluster::Card& spec = node_.cards[card];
+      if (!spec.healthy || use(card).whole || !matches(request_.filter, spec)) continue;
+      cards.push_back(card);
+    }
+    if (cards.empty()) return request_.asks.empty();
+    std::ranges::sort(cards, {}, [&](std::size_t card) {
+      return std::pair(-used_micro(node_.cards[card], use(card)), card);
+    });
+    for (const std::size_t ask : asks_by_lifetime(request_)) {
+      Want want = want_of(ask, cards);
+      if (want.offers.empty()) return false;
+      if (want.offers.front().claim.whole) {
+        wholes_.push_back(std::move(want));
+      } else if (node_.stack != cluster::Stack::stock) {
+        pieces_.push_back(std::move(want));
+      } else {
+        for (int device = 0; device < want.count; ++device) {
+          if (!draft_.add_as_plugin(ask)) return false;
+        }
+      }
+    }
+    // Large pieces have the fewest places, so a dead end shows soonest when they go first.
+    std::ranges::sort(pieces_, {}, [&](const Want& want) {
+      const Grant& offer = want.offers.front();
+      return std::pair(-used_micro(node_.cards[offer.card], offer.claim), want.ask);
+    });
+    return true;
+  }
+
+  [[nodiscard]] Want want_of(std::size_t index, const std::vector<std::size_t>& cards) const {
+    const Ask& ask = request_.asks[index];
+    Want want{.ask = index, .count = ask.count};
+    for (const std::size_t card : cards) {
+      for (const Grant& offer : offers(node_, card, request_, index)) {
+        if (!ask.accepts(offer.isolation) || (offer.claim.whole && ask.shares())) continue;
+        if (!has_room(node_.cards[card], use(card), offer.claim)) continue;
+        // A share that reserves no cores would still starve on a card whose cores are all taken.
+        if (use(card).core_milli >= cluster::kCardMilli) continue;
+        want.offers.push_back(offer);
+        want.cards |= only(card);
+      }
+    }
+    return want;
+  }
+
+  [[nodiscard]] const cluster::CardUse& use(std::size_t card) const {
+    return state_.usage.cards[card];
+  }
+
+  [[nodiscard]] bool overlap(const Want& a, const Want& b) const {
+    const Ask& first = request_.asks[a.ask];
+    const Ask& second = request_.asks[b.ask];
+    return first.first_phase <= second.last_phase && second.first_phase <= first.last_phase;
+  }
+
+  /// The sets of cards worth trying for the pod's whole-card asks together.
+  [[nodiscard]] std::vector<CardSet> whole_sets() const {
+    if (wholes_.empty()) return {0};
+    CardSet eligible = 0;
+    std::size_t peak = 0;
+    for (const Want& want : wholes_) {
+      eligible |= want.cards;
+      const int phase = request_.asks[want.ask].first_phase;
+      int together = 0;
+      for (const Want& other : wholes_) {
+        const Ask& ask = request_.asks[other.ask];
+        if (ask.first_phase <= phase && phase <= ask.last_phase) together += other.count;
+      }
+      peak = std::max(peak, static_cast<std::size_t>(together));
+    }
+    const auto kind = node_.cards[hardware::lowest(eligible)].kind;
+    const bool alike = std::ranges::all_of(hardware::members(eligible), [&](std::size_t card) {
+      return node_.cards[card].kind == kind;
+    });
+    return pick(eligible, idle_cards(node_, state_.usage), peak, alike ? 1 : kMaxMixedSets);
+  }
+
+  [[nodiscard]] std::vector<CardSet> pick(CardSet eligible, CardSet idle, std::size_t count,
+                                          std::size_t limit) const {
+    return fabric_ != nullptr ? fabric_->best_sets(eligible, idle, count, limit)
+                              : hardware::subsets(eligible, count, limit);
+  }
+
+  /// Gives each container its part of `set`, keeping the cards of one container close.
+  bool deal_whole_cards(CardSet set) {
+    std::vector<CardSet> dealt;
+    for (const Want& want : wholes_) {
+      CardSet open = set;
+      for (std::size_t at = 0; at < dealt.size(); ++at) {
+        if (overlap(want, wholes_[at])) open &= ~dealt[at];
+      }
+      const auto picked = pick(open & want.cards, open, static_cast<std::size_t>(want.count), 1);
+      if (picked.empty()) return false;
+      dealt.push_back(picked.front());
+      for (const Grant& offer : want.offers) {
+        if (contains(picked.front(), offer.card) && !draft_.try_add(offer)) return false;
+      }
+    }
+    return true;
+  }
+
+  /// Chooses device number `device` of piece `piece`, from its offers at `first_offer` or later.
+  void extend(std::size_t piece, int device, std::size_t first_offer) {
+    if (piece == pieces_.size()) return consider();
+    const Want& want = pieces_[piece];
+    if (device == want.count) return extend(piece + 1, 0, 0);
+    CardSet passed = 0;
+    for (std::size_t at = first_offer; at < want.offers.size(); ++at) {
+      const Grant& offer = want.offers[at];
+      passed |= only(offer.card);
+      if (has_twin(offer.card, passed, want)) continue;
+      if (++steps_ > kMaxSteps || finished_ >= kMaxFinishedDrafts) return;
+      if (!draft_.try_add(offer)) continue;
+      extend(piece, device + 1, at);
+      draft_.undo();
+    }
+  }
+
+  /// True if another of `cards` would give the same result as `card` in every respect.
+  [[nodiscard]] bool has_twin(std::size_t card, CardSet cards, const Want& want) const {
+    const auto untouched = [&](std::size_t which) {
+      return std::ranges::count(draft_.grants(), which, &Grant::card) == 0;
+    };
+    if (fabric_ != nullptr && (links_matter(want) || idle_unsplit(card))) return false;
+    for (CardSet rest = cards & ~only(card); rest != 0; rest &= rest - 1) {
+      const std::size_t other = hardware::lowest(rest);
+      if (node_.cards[other].kind == node_.cards[card].kind && use(other) == use(card) &&
+          untouched(other) && untouched(card)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] bool idle_unsplit(std::size_t card) const {
+    return node_.cards[card].mode == cluster::CardMode::shareable && use(card).idle();
+  }
+
+  /// Shares on several cards talk to each other. MIG instances cannot.
+  [[nodiscard]] bool links_matter(const Want& want) const {
+    return want.count > 1 && want.offers.front().claim.memory > 0;
+  }
+
+  [[nodiscard]] CardSet linked_cards() const {
+    CardSet cards = 0;
+    for (const Grant& grant : draft_.grants()) {
+      if (grant.claim.whole || (grant.claim.memory > 0 && request_.asks[grant.ask].count > 1)) {
+        cards |= only(grant.card);
+      }
+    }
+    return cards;
+  }
+
+  /// Keeps the finished draft if it is the best so far.
+  void consider() {
+    ++finished_;
+    std::optional<hardware::Link> bottleneck;
+    double quality = 1;
+    if (const CardSet linked = linked_cards(); hardware::size_of(linked) > 1) {
+      if (node_.fabric) bottleneck = node_.fabric->bottleneck(linked);
+      quality = bottleneck && fabric_ != nullptr ? fabric_->quality(*bottleneck)
+                                                 : hardware::kUnknownLinkQuality;
+    }
+    if (!appraiser_) appraiser_ = objective_.appraise(state_);
+    const Terms cost = appraiser_(draft_, quality);
+    double fullness = 0;
+    std::int64_t memory_mib = 0;
+    for (const Grant& grant : draft_.grants()) {
+      const cluster::Card& card = node_.cards[grant.card];
+      fullness += static_cast<double>(used_micro(card, draft_.after().cards[grant.card]));
+      memory_mib += card.memory_mib;
+    }
+    const Key key{-quality, std::round(cost.total() * 1e9), -fullness, memory_mib};
+    if (best_ && key >= best_key_) return;
+    best_key_ = key;
+    best_ = {draft_.grants(), cost, draft_.charge_micro(), free_micro(node_, draft_.after()),
+             bottleneck};
+  }
+
+  const cluster::NodeState& state_;
+  const cluster::Node& node_;
+  const cluster::Request& request_;
+  const Objective& objective_;
+  const hardware::Fabric* fabric_;  ///< Null if links are unknown or not weighed.
+  Draft draft_;
+  Objective::Appraiser appraiser_;
+  std::vector<Want> wholes_;
+  std::vector<Want> pieces_;
+  int steps_ = 0;
+  int finished_ = 0;
+  std::optional<Placement> best_;
+  Key best_key_;
+};
+
+}  // namespace
+
+std::optional<Placement> search(const cluster::NodeState& state, const cluster::Request& request,
+                                const Objective& objective) {
+  return Search(state, request, objective).run();
+}
+
+}  // namespace slicefit::placement

@@ -1,0 +1,27 @@
+#include <fmt/core.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/base/text.hpp"
+#include "slicefit/server/service.hpp"
+
+namespace slicefit::server {
+
+std::string Address::url() const {
+  const bool ipv6 = host.find(':') != std::string::npos;
+  return ipv6 ? fmt::format("http://[{}]:{}", host, port) : fmt::format("http://{}:{}", host, port);
+}
+
+Address parse_address(std::string_view text) {
+  const auto colon = text.rfind(':');
+  std::string_view host = text.substr(0, colon);
+  const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  const std::int64_t port = base::parse_integer(digits).value_or(-1);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty() || host.find('/') != std::string_view::npos || port < 0 || port > 65535) {
+    throw base::InputError(
+        fmt::format("{} is not an address such as 127.0.0.1:8888", base::quote(text)));
+  }
+  return {std::string(host), static_cast<int>(port)};
+}
+
+}  // namespace slicefit::server

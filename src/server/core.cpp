@@ -1,0 +1,100 @@
+#include "core.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/kube/api.hpp"
+#include "slicefit/kube/objects.hpp"
+
+namespace slicefit::server {
+namespace {
+
+using namespace std::chrono_literals;
+using engine::Engine;
+using engine::Instant;
+
+constexpr auto kTick = 50ms;
+constexpr auto kWriteTimeout = 10s;
+constexpr int kWakeTries = 5;
+
+std::string fresh_stamp() {
+  return std::to_string(std::chrono::system_clock::now().time_since_epoch().count());
+}
+
+}  // namespace
+
+Core::Core(engine::Options options, net::Client* api, Metrics& metrics)
+    : api_(api),
+      metrics_(metrics),
+      engine_(std::move(options)),
+      ticker_([this](const std::stop_token& stop) {
+        while (pause(stop, kTick)) with([](Engine& engine, Instant now) { engine.tick(now); });
+      }) {}
+
+Core::~Core() {
+  // Each thread posts to the others' queues, so all have to end before any queue goes.
+  ticker_ = {};
+  for (Worker* worker : {&pricer_, &waker_, &settler_}) worker->stop();
+}
+
+engine::FilterReply Core::filter(const kube::NodesCall& call) {
+  const Instant asked = Clock::now();
+  Turn turn(*this);
+  for (;;) {
+    engine::FilterReply reply = engine_.filter(call.pod, call.nodes, asked, Clock::now());
+    if (!reply.ask_again_by) return reply;
+    changed_.wait_until(turn.lock, *reply.ask_again_by);
+  }
+}
+
+void Core::dispatch() {
+  changed_.notify_all();
+  for (engine::Effect& effect : engine_.take_effects()) {
+    if (auto* reprice = std::get_if<engine::Reprice>(&effect)) {
+      pricer_.post({}, [this, snapshot = std::move(*reprice)](const std::stop_token&) {
+        auto prices = std::make_shared<const placement::Prices>(snapshot.demand, snapshot.nodes);
+        with([&](Engine& engine, Instant) { engine.set_prices(std::move(prices)); });
+      });
+    } else if (api_ == nullptr) {
+      continue;
+    } else if (const auto* to_wake = std::get_if<engine::Wake>(&effect)) {
+      waker_.post(to_wake->pod.uid,
+                  [this, pod = to_wake->pod](const auto& stop) { wake(pod, stop); });
+    } else if (const auto* to_settle = std::get_if<engine::Settle>(&effect)) {
+      settler_.post(to_settle->pod.uid, [this, job = *to_settle](const auto&) { settle(job); });
+    }
+  }
+}
+
+void Core::wake(const cluster::PodRef& pod, const std::stop_token& stop) {
+  base::HttpResponse response;
+  for (int tries = 1; tries <= kWakeTries; ++tries) {
+    response = api_->send(kube::touch_pod_request(pod, fresh_stamp()), kWriteTimeout);
+    const bool passing = response.status == 0 || response.status == 429 || response.status >= 500;
+    if (!passing || !pause(stop, tries * 500ms)) break;
+  }
+  if (response.status == 404) return;
+  metrics_.count(Metrics::Counter::wakes, response.ok() ? "done" : "failed");
+  if (!response.ok())
+    spdlog::warn("cannot wake pod {}: {}", pod.full_name(), kube::failure_of(response));
+}
+
+void Core::settle(const engine::Settle& effect) {
+  const auto response =
+      api_->send(kube::touch_pod_request(effect.pod, fresh_stamp()), kWriteTimeout);
+  std::optional<cluster::Pod> pod;
+  try {
+    if (response.ok()) {
+      pod = kube::parse_pod(response.body);
+    } else if (response.status != 404) {
+      throw base::InputError(kube::failure_of(response));
+    }
+  } catch (const base::InputError& error) {
+    // The engine asks again for as long as it does not know.
+    spdlog::warn("cannot learn whether pod {} was bound: {}", effect.pod.full_name(), error.what());
+    return;
+  }
+  with([&](Engine& engine, Instant now) { engine.settled(effect, std::move(pod), now); });
+}
+
+}  // namespace slicefit::server

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "slicefit/engine/engine.hpp"
+#include "slicefit/kube/extender.hpp"
+#include "slicefit/net/client.hpp"
+
+#include "metrics.hpp"
+#include "worker.hpp"
+
+namespace slicefit::server {
+
+using Clock = std::chrono::steady_clock;
+
+/// The engine behind its mutex, with the clock that drives it and the threads that carry out its
+/// effects. Thread-safe. Nothing slow runs under the mutex: no I/O, JSON or LP.
+class Core {
+ public:
+  /// `api` is null when there is no Kubernetes.
+  Core(engine::Options options, net::Client* api, Metrics& metrics);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core();
+
+  /// Runs `use(engine, now)` under the mutex, and gives its result.
+  template <class Use>
+  auto with(Use use) {
+    const Turn turn(*this);
+    return use(engine_, Clock::now());
+  }
+
+  /// The engine's filter, waiting as long as the engine asks.
+  [[nodiscard]] engine::FilterReply filter(const kube::NodesCall& call);
+
+  void wait_for_prices() { pricer_.wait_until_idle(); }
+
+ private:
+  /// Holds the mutex, and passes on what the engine came up with before letting go.
+  struct Turn {
+    explicit Turn(Core& owner) : core(owner), lock(owner.mutex_) {}
+    Turn(const Turn&) = delete;
+    Turn& operator=(const Turn&) = delete;
+    ~Turn() { core.dispatch(); }
+
+    Core& core;
+    std::unique_lock<std::mutex> lock;
+  };
+
+  void dispatch();
+  void wake(const cluster::PodRef& pod, const std::stop_token& stop);
+  void settle(const engine::Settle& effect);
+
+  net::Client* api_;
+  Metrics& metrics_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  engine::Engine engine_;
+  Worker pricer_;
+  Worker waker_;
+  Worker settler_;
+  std::jthread ticker_;
+};
+
+}  // namespace slicefit::server

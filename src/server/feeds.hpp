@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "slicefit/kube/node_index.hpp"
+
+#include "core.hpp"
+
+namespace slicefit::server {
+
+/// The threads that list and watch nodes, pods and DRA slices, and feed them to the engine.
+class Feeds {
+ public:
+  using CataloguePtr = std::shared_ptr<const hardware::Catalogue>;
+
+  Feeds(net::Client& api, Core& core, Metrics& metrics, CataloguePtr catalogue);
+  Feeds(const Feeds&) = delete;
+  Feeds& operator=(const Feeds&) = delete;
+  ~Feeds();
+
+  /// Reads every node again, with this catalogue.
+  void set_catalogue(CataloguePtr catalogue);
+
+ private:
+  void run(kube::Kind kind, const std::stop_token& stop);
+  /// Makes the reflector's next call. `listed` is when the current list was asked for.
+  base::HttpResponse step(kube::Kind kind, kube::Reflector& reflector, engine::Instant& listed,
+                          const net::Client::Cancelled& cancelled);
+  void apply(kube::Kind kind, kube::Change change, engine::Instant listed);
+  [[nodiscard]] CataloguePtr catalogue();
+
+  net::Client& api_;
+  Core& core_;
+  Metrics& metrics_;
+  std::mutex nodes_mutex_;  ///< Guards the next two. Taken before the core's.
+  CataloguePtr catalogue_;
+  kube::NodeIndex nodes_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace slicefit::server

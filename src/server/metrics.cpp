@@ -1,0 +1,129 @@
+#include "metrics.hpp"
+
+#include <array>
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include "slicefit/placement/worth.hpp"
+
+namespace slicefit::server {
+namespace {
+
+using cluster::in_cards;
+
+struct CounterSpec {
+  const char* name;
+  const char* label;
+  const char* help;
+};
+
+constexpr std::array kCounters{
+    CounterSpec{"slicefit_refusals_total", "reason",
+                "Filter calls that passed no node, by the most common reason."},
+    CounterSpec{"slicefit_binds_total", "result", "Bind calls, by what came of them."},
+    CounterSpec{"slicefit_wakes_total", "result", "Writes that make the scheduler retry a pod."},
+    CounterSpec{"slicefit_lists_total", "resource", "Complete lists read from the API server."},
+    CounterSpec{"slicefit_settings_reloads_total", "result", "Changes seen in the settings file."}};
+
+auto& gauge(prometheus::Registry& registry, const char* name, const char* help) {
+  return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
+}
+
+void add_node_gauges(prometheus::Registry& registry, const engine::Snapshot& snapshot) {
+  auto& nodes = gauge(registry, "slicefit_nodes", "GPU nodes, by stack; or sidelined.");
+  auto& cards = gauge(registry, "slicefit_cards", "Cards, healthy or not.");
+  auto& allocated = gauge(registry, "slicefit_allocated_cards", "Capacity that pods hold.");
+  auto& free = gauge(registry, "slicefit_free_cards", "Capacity that could be given out.");
+  auto& stranded =
+      gauge(registry, "slicefit_stranded_cards", "Free capacity that recent work cannot use.");
+  auto& holdings = gauge(registry, "slicefit_holdings", "Pods that hold GPUs.");
+  for (const engine::NodeView& view : snapshot.nodes) {
+    const cluster::Node& node = *view.state.node;
+    nodes
+        .Add({{"stack", node.sidelined.empty() ? std::string(to_string(node.stack)) : "sidelined"}})
+        .Increment();
+    for (std::size_t at = 0; at < node.cards.size(); ++at) {
+      const cluster::Card& card = node.cards[at];
+      const prometheus::Labels model{{"model", card.model->id}};
+      const cluster::CardUse& use = view.state.usage.cards[at];
+      cards.Add(model).Increment();
+      allocated.Add(model).Increment(in_cards(used_micro(card, use)));
+      free.Add(model).Increment(view.state.overcommitted ? 0 : in_cards(free_micro(card, use)));
+    }
+    const placement::Stranded lost = placement::stranded(view.state, *snapshot.prices);
+    stranded.Add({{"cause", "fragments"}}).Increment(lost.by_fragments);
+    stranded.Add({{"cause", "host"}}).Increment(lost.by_host);
+    for (const engine::TenantView& tenant : view.tenants) {
+      holdings
+          .Add({{"state", std::string(to_string(tenant.state))},
+                {"accuracy", std::string(to_string(tenant.seat.accuracy))}})
+          .Increment();
+    }
+  }
+}
+
+void add_team_gauges(prometheus::Registry& registry, const engine::Snapshot& snapshot) {
+  auto& used = gauge(registry, "slicefit_team_used_cards", "Capacity that a team's pods hold.");
+  auto& limit = gauge(registry, "slicefit_team_limit_cards", "A team's limit.");
+  for (const auto& [team, used_micro] : snapshot.teams) {
+    used.Add({{"team", team.name}}).Set(in_cards(used_micro));
+    if (team.limit_micro) limit.Add({{"team", team.name}}).Set(in_cards(*team.limit_micro));
+  }
+}
+
+}  // namespace
+
+struct Metrics::Families {
+  prometheus::Registry registry;
+  std::vector<prometheus::Family<prometheus::Counter>*> counters;
+  prometheus::Family<prometheus::Counter>& calls = prometheus::BuildCounter()
+                                                       .Name("slicefit_calls_total")
+                                                       .Help("Scheduler calls, by HTTP status.")
+                                                       .Register(registry);
+  prometheus::Family<prometheus::Histogram>& seconds = prometheus::BuildHistogram()
+                                                           .Name("slicefit_call_duration_seconds")
+                                                           .Help("Time to answer the scheduler.")
+                                                           .Register(registry);
+};
+
+Metrics::Metrics() : families_(std::make_unique<Families>()) {
+  for (const CounterSpec& spec : kCounters) {
+    families_->counters.push_back(
+        &prometheus::BuildCounter().Name(spec.name).Help(spec.help).Register(families_->registry));
+  }
+}
+
+Metrics::~Metrics() = default;
+
+void Metrics::count(Counter counter, const std::string& label) {
+  const auto index = static_cast<std::size_t>(counter);
+  families_->counters[index]->Add({{kCounters.at(index).label, label}}).Increment();
+}
+
+void Metrics::observe_call(const std::string& verb, int status,
+                           std::chrono::duration<double> took) {
+  static const prometheus::Histogram::BucketBoundaries kBuckets{
+      0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5};
+  families_->calls.Add({{"verb", verb}, {"code", std::to_string(status)}}).Increment();
+  families_->seconds.Add({{"verb", verb}}, kBuckets).Observe(took.count());
+}
+
+std::string Metrics::render(const engine::Snapshot& snapshot) const {
+  prometheus::Registry gauges;
+  gauge(gauges, "slicefit_ready", "1 once the cluster has been read.")
+      .Add({})
+      .Set(snapshot.ready ? 1 : 0);
+  gauge(gauges, "slicefit_waiting_pods", "Pods that slicefit refused and that still wait.")
+      .Add({})
+      .Set(static_cast<double>(snapshot.waiting_pods));
+  add_node_gauges(gauges, snapshot);
+  add_team_gauges(gauges, snapshot);
+  const prometheus::TextSerializer text;
+  return text.Serialize(families_->registry.Collect()) + text.Serialize(gauges.Collect());
+}
+
+}  // namespace slicefit::server

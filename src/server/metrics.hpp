@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "slicefit/engine/views.hpp"
+
+namespace slicefit::server {
+
+/// What `/metrics` shows; docs/running.md lists the series. Thread-safe.
+class Metrics {
+ public:
+  /// Each counter has one label, whose value `count` takes.
+  enum class Counter : std::uint8_t { refusals, binds, wakes, lists, reloads };
+
+  Metrics();
+  Metrics(const Metrics&) = delete;
+  Metrics& operator=(const Metrics&) = delete;
+  ~Metrics();
+
+  void count(Counter counter, const std::string& label);
+  void observe_call(const std::string& verb, int status, std::chrono::duration<double> took);
+
+  /// The counters, and gauges worked out from `snapshot`, in Prometheus' text format.
+  [[nodiscard]] std::string render(const engine::Snapshot& snapshot) const;
+
+ private:
+  struct Families;
+  std::unique_ptr<Families> families_;
+};
+
+}  // namespace slicefit::server

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "slicefit/engine/views.hpp"
+
+// The JSON behind `slicefit status` and `slicefit explain`.
+namespace slicefit::server {
+
+[[nodiscard]] std::string status_json(const engine::Snapshot& snapshot);
+[[nodiscard]] std::string explain_json(const engine::Explanation& explanation);
+
+}  // namespace slicefit::server

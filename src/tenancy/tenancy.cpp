@@ -1,0 +1,52 @@
+#include "slicefit/tenancy/tenancy.hpp"
+
+#include <algorithm>
+
+namespace slicefit::tenancy {
+namespace {
+
+using placement::Refusal;
+
+void apply_class(const cluster::Pod& pod, const Options& options, Standing& standing) {
+  if (options.classes.empty() || pod.class_name.empty()) return;
+  const auto found = std::ranges::find(options.classes, pod.class_name, &WorkClass::name);
+  if (found == options.classes.end()) {
+    standing.refusal = Refusal::unknown_class;
+    return;
+  }
+  standing.preemptible = found->preemptible;
+  if (found->isolations.empty()) return;
+  for (cluster::Ask& ask : standing.request.asks) ask.isolations = found->isolations;
+}
+
+void apply_team(const cluster::Pod& pod, const Options& options, Standing& standing) {
+  // A pod from a trace has no namespace, and is taken at its word.
+  const auto is_home = [&](const Team& team) {
+    return pod.ref.ns.empty() ? team.name == pod.team
+                              : std::ranges::count(team.namespaces, pod.ref.ns) > 0;
+  };
+  const auto none = options.teams.end();
+  const auto home = std::ranges::find_if(options.teams, is_home);
+  const auto claimed = std::ranges::find(options.teams, pod.team, &Team::name);
+  const bool claim_holds = claimed != none && is_home(*claimed);
+  if (!pod.team.empty() && !claim_holds && (claimed != none || home != none)) {
+    standing.refusal = Refusal::foreign_team;
+  }
+  const auto team = claim_holds ? claimed : home;
+  if (team == none) return;
+  standing.team = team->name;
+  standing.limit_micro = team->limit_micro;
+}
+
+}  // namespace
+
+Standing standing_of(const cluster::Pod& pod, const Options& options) {
+  Standing standing{.request = pod.request};
+  apply_class(pod, options, standing);
+  apply_team(pod, options, standing);
+  if (!pod.problem.empty()) standing.refusal = Refusal::bad_request;
+  if (pod.request.asks.empty()) standing.refusal.reset();
+  return standing;
+}
+
+}  // namespace slicefit::tenancy
