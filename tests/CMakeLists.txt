@@ -2,6 +2,23 @@ find_package(Catch2 2.13 REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
+# Unit and property tests: tests/<module>/*_test.cpp. Each file is one test to CTest.
+file(GLOB unit_files CONFIGURE_DEPENDS */*_test.cpp)
+add_executable(unit_tests ${unit_files})
+target_include_directories(unit_tests PRIVATE .)
+target_compile_options(unit_tests PRIVATE -O0) # Optimising the test macros doubles the build.
+target_link_libraries(unit_tests PRIVATE
+  slicefit_server Catch2::Catch2WithMain nlohmann_json::nlohmann_json rapidcheck)
+foreach(file IN LISTS unit_files)
+  cmake_path(GET file STEM stem)
+  cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET folder FILENAME module)
+  add_test(NAME ${module}.${stem} COMMAND unit_tests --filenames-as-tags --warn NoTests "[#${stem}]"
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${module}.${stem} PROPERTIES
+    LABELS unit TIMEOUT 900 ENVIRONMENT "RC_PARAMS=seed=1 max_success=400")
+endforeach()
+
 # System tests drive the binary from outside. Each class is one test to CTest.
 file(GLOB system_files CONFIGURE_DEPENDS system/test_*.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${system_files})

@@ -68,7 +68,10 @@ class Seater {
     }
     if (!fits) {
       overcommitted_ = true;
-      return take(draft, holding.record, Accuracy::unplaced);
+      Seat result = take(draft, holding.record, Accuracy::unplaced);
+      result.charge_micro = 0;
+      for (const Device& device : holding.record) result.charge_micro += device.size_micro;
+      return result;
     }
     Seat result =
         take(draft, holding.record, resolved->card_lost ? Accuracy::card_lost : Accuracy::enforced);

@@ -1,0 +1,67 @@
+"""Child processes that are logged to a file and never outlive their parent."""
+
+import ctypes
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+PR_SET_PDEATHSIG = 1
+LIBC = ctypes.CDLL(None)
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def wait_for(what: str, probe: Callable[[], T], seconds: float = 60) -> T:
+    """Gives the first true result of `probe`. A refused connection counts as a false one."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            if result := probe():
+                return result
+        except OSError:
+            pass
+        time.sleep(0.05)
+    raise TimeoutError(f"waited {seconds} s for {what}")
+
+
+class Process:
+    def __init__(self, command: Sequence[str | Path], log: Path,
+                 env: dict[str, str] | None = None) -> None:
+        self.log = log
+        with log.open("ab") as output:
+            self.child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env,
+                start_new_session=True,
+                preexec_fn=lambda: LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL))
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, what: str, probe: Callable[[], object]) -> None:
+        def probe_while_alive() -> object:
+            if self.child.poll() is not None:
+                raise RuntimeError(f"gave up waiting for {what}:\n{self.output()[-3000:]}")
+            return probe()
+
+        wait_for(what, probe_while_alive, 120)
+
+    def peak_memory_mib(self) -> float:
+        status = Path(f"/proc/{self.child.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+    def kill(self) -> None:
+        self.child.kill()
+        self.child.wait()
+
+    def terminate(self) -> int:
+        self.child.terminate()
+        return self.child.wait(30)

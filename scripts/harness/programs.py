@@ -1,0 +1,66 @@
+"""Finds the control plane's programs. Run as a script, it installs them if it has to."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from . import CACHE
+
+NEEDED = ("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
+# Each is used by one test, which is skipped without it.
+OPTIONAL = ("kube-controller-manager", "prometheus")
+PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "prometheus")
+PREFIX = CACHE / "control-plane"
+
+
+def find(name: str) -> str | None:
+    """Prefers the folder of kube-apiserver, so that the programs are of one version."""
+    folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(PREFIX / "bin")]
+    path = os.pathsep.join(filter(None, folders))
+    if server := shutil.which("kube-apiserver", path=path):
+        path = os.pathsep.join([str(Path(server).parent), path])
+    return shutil.which(name, path=path)
+
+
+def require(name: str) -> str:
+    if found := find(name):
+        return found
+    raise FileNotFoundError(f"{name} is neither on PATH nor in KUBEBUILDER_ASSETS")
+
+
+def missing(names: tuple[str, ...] = NEEDED) -> list[str]:
+    return [name for name in names if not find(name)]
+
+
+def install(names: tuple[str, ...] = NEEDED) -> None:
+    """Installs from conda-forge, if one of `names` is missing and there is a tool for it."""
+    tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if not missing(names) or not tool:
+        return
+    print(f"Installing {', '.join(PACKAGES)} from conda-forge into {PREFIX}", file=sys.stderr)
+    verb = "install" if (PREFIX / "conda-meta").is_dir() else "create"
+    subprocess.run([tool, verb, "--yes", "--quiet", "--prefix", PREFIX, "--override-channels",
+                    "--channel", "conda-forge", *PACKAGES], stdout=sys.stderr, check=False)
+
+
+def advice(names: list[str]) -> str:
+    return (f"Not found: {', '.join(names)}. Put them on PATH or in KUBEBUILDER_ASSETS, or "
+            "install micromamba, mamba or conda so that they can be fetched from conda-forge.")
+
+
+def ensure() -> None:
+    """Ends the program unless a control plane can be started."""
+    install()
+    if absent := missing():
+        sys.exit(advice(absent))
+
+
+if __name__ == "__main__":
+    in_ci = bool(os.environ.get("CI"))
+    install(NEEDED + OPTIONAL if in_ci else NEEDED)
+    if lacking := missing(NEEDED + OPTIONAL):
+        if in_ci:
+            sys.exit(advice(lacking))
+        print(advice(lacking), "The tests that need them will be skipped.", file=sys.stderr)

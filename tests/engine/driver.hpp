@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+
+#include "slicefit/engine/engine.hpp"
+
+#include "support/builders.hpp"
+
+namespace slicefit::test {
+
+/// An engine with a clock that moves only when told, and prices that are learned at once.
+class Driver {
+ public:
+  explicit Driver(const std::vector<cluster::NodePtr>& all, engine::Options options = {})
+      : engine(std::move(options)) {
+    for (const auto& each : all) names.push_back(each->name);
+    engine.replace_nodes(all);
+    engine.replace_pods({}, now, now);
+  }
+
+  engine::FilterReply filter(const cluster::Pod& pod) {
+    auto reply = engine.filter(pod, names, now, now);
+    collect();
+    return reply;
+  }
+
+  /// Filter, prioritize and a successful bind. Gives the node, or an empty text.
+  std::string run(const cluster::Pod& pod) {
+    if (filter(pod).passed.empty()) return "";
+    const std::string node = names[engine.prioritize(pod, names).front()];
+    last_binding = std::get<engine::WriteBinding>(engine.begin_bind(pod.ref, node));
+    engine.finish_bind(pod.ref.uid, engine::WriteResult::done, "", now);
+    return node;
+  }
+
+  /// Moves the clock, and gives the pods that were woken.
+  std::vector<std::string> wait(std::chrono::milliseconds time = std::chrono::milliseconds(50)) {
+    engine.tick(now += time);
+    collect();
+    return std::exchange(woken_, {});
+  }
+
+  [[nodiscard]] std::size_t holdings() const {
+    std::size_t count = 0;
+    for (const auto& view : engine.snapshot().nodes) count += view.tenants.size();
+    return count;
+  }
+
+  engine::Engine engine;
+  engine::Instant now{std::chrono::hours(1)};
+  std::vector<std::string> names;
+  engine::WriteBinding last_binding;
+  std::vector<engine::Settle> settles;
+
+ private:
+  void collect() {
+    for (const engine::Effect& effect : engine.take_effects()) {
+      if (const auto* wake = std::get_if<engine::Wake>(&effect)) woken_.push_back(wake->pod.uid);
+      if (const auto* settle = std::get_if<engine::Settle>(&effect)) settles.push_back(*settle);
+      if (const auto* job = std::get_if<engine::Reprice>(&effect)) {
+        engine.set_prices(std::make_shared<placement::Prices>(job->demand, job->nodes));
+      }
+    }
+  }
+
+  std::vector<std::string> woken_;
+};
+
+}  // namespace slicefit::test

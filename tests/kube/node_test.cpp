@@ -1,0 +1,148 @@
+#include <nlohmann/json.hpp>
+
+#include "slicefit/cluster/usage.hpp"
+#include "slicefit/kube/node_index.hpp"
+#include "slicefit/kube/objects.hpp"
+
+#include "support/random_work.hpp"
+
+using namespace slicefit;
+using namespace slicefit::kube;
+using namespace slicefit::test;
+using cluster::Isolation;
+using Map = std::map<std::string, std::string>;
+
+namespace {
+
+cluster::NodePtr read(const std::string& json) {
+  NodeContext context{std::make_shared<hardware::Catalogue>()};
+  return parse_node(json, context);
+}
+
+/// Keys are given without their `nvidia.com/`.
+cluster::NodePtr stock(const Map& labels, const Map& allocatable, const Map& capacity = {}) {
+  nlohmann::json json{{"metadata", {{"name", "n"}}}};
+  for (const auto& [key, value] : labels) json["metadata"]["labels"]["nvidia.com/" + key] = value;
+  for (const auto& [key, value] : allocatable)
+    json["status"]["allocatable"]["nvidia.com/" + key] = value;
+  for (const auto& [key, value] : capacity) json["status"]["capacity"]["nvidia.com/" + key] = value;
+  return read(json.dump());
+}
+
+cluster::NodePtr annotated(const std::string& key, const std::string& value) {
+  return read(
+      nlohmann::json{{"metadata", {{"name", "n"}, {"annotations", {{key, value}}}}}}.dump());
+}
+
+/// How many devices of a resource the node serves, and with which isolation.
+std::pair<int, Isolation> serves(const cluster::NodePtr& node, const std::string& resource) {
+  const cluster::Request request{.asks = {{.resource = "nvidia.com/" + resource}}};
+  cluster::Usage usage{.cards = std::vector<cluster::CardUse>(node->cards.size())};
+  std::pair result(0, Isolation::whole);
+  for (;; ++result.first) {
+    cluster::Draft draft(*node, usage, request);
+    if (!draft.add_as_plugin(0)) return result;
+    result.second = draft.grants().front().isolation;
+    usage = draft.after();
+  }
+}
+
+}  // namespace
+
+TEST_CASE("nvidia.com/gpu is a card, a time share, an MPS share or a MIG slice, as GFD says") {
+  CHECK(serves(stock({}, {{"gpu", "2"}}), "gpu") == std::pair(2, Isolation::whole));
+  const auto sliced =
+      stock({{"gpu.product", "Tesla-T4-SHARED"}, {"gpu.replicas", "4"}}, {{"gpu", "8"}});
+  CHECK(sliced->cards.size() == 2);
+  CHECK(sliced->cards.front().model->id == "T4");
+  CHECK(serves(sliced, "gpu") == std::pair(8, Isolation::time_slice));
+  const auto renamed = stock({{"gpu.replicas", "3"}, {"gpu.sharing-strategy", "mps"}},
+                             {{"gpu", "0"}, {"gpu.shared", "6"}});
+  CHECK(serves(renamed, "gpu.shared") == std::pair(6, Isolation::mps));
+  CHECK(serves(renamed, "gpu").first == 0);
+  const auto single = stock(
+      {{"gpu.product", "A100-SXM4-40GB-MIG-1g.5gb"}, {"gpu.count", "56"}, {"gpu.memory", "4864"}},
+      {{"gpu", "56"}});
+  CHECK(single->cards.size() == 8);
+  CHECK(serves(single, "gpu") == std::pair(56, Isolation::mig));
+}
+
+TEST_CASE("under the mixed strategy, every pool has exactly its allocatable units") {
+  rc::prop("any counts, known model or not", [] {
+    const Map labels{{"gpu.product", one_of({"NVIDIA-A100-SXM4-80GB", "Mystery"})},
+                     {"gpu.count", std::to_string(pick(0, 8))},
+                     {"mig-1g.10gb.replicas", one_of({"1", "3"})}};
+    Map allocatable;
+    for (const char* name : {"gpu", "mig-1g.10gb", "mig-1g.20gb", "mig-3g.40gb", "mig-9g.odd"}) {
+      allocatable[name] = std::to_string(pick(0, 9));
+    }
+    const auto node = stock(labels, allocatable);
+    for (const auto& [name, units] : allocatable)
+      RC_ASSERT(serves(node, name).first == std::stoi(units));
+  });
+}
+
+TEST_CASE("a card in capacity but not in allocatable is unhealthy") {
+  const auto node = stock({}, {{"gpu", "7"}}, {{"gpu", "8"}});
+  CHECK(node->cards.size() == 8);
+  CHECK(serves(node, "gpu").first == 7);
+}
+
+TEST_CASE("a node that cannot be understood is sidelined, with the cause") {
+  const auto inventory = [](const std::string& rest) {
+    return annotated("slicefit.io/inventory",
+                     R"({"version":1,"cards":[{"uuid":"a","model":"A30")" + rest);
+  };
+  for (const auto& [node, cause] : std::vector<std::pair<cluster::NodePtr, std::string>>{
+           {stock({{"gpu.replicas", "many"}}, {{"gpu", "1"}}), "gpu.replicas: \"many\""},
+           {stock({{"gpu.product", "A30-MIG-INVALID"}}, {}), "single strategy"},
+           {stock({{"mig.config.state", "pending"}}, {{"gpu", "1"}}), "MIG Manager"},
+           {stock({}, {{"gpu", "1e15"}}), "limit of 64"},
+           {stock({}, {{"mig-1g.5gb", "1e15"}}), "limit of 64"},
+           {annotated("hami.io/node-nvidia-register", "[]"), "HAMi"},
+           {annotated("slicefit.io/inventory", R"({"version":2})"), "newer than this slicefit"},
+           {inventory(""), "not valid JSON"},
+           {inventory(R"(},{"uuid":"a","model":"A30"}]})"), "listed twice"},
+           {inventory(R"(,"healthy":"no"}]})"), "cards[0].healthy"},
+           {inventory(R"(,"mig":[{"profile":"2g.12gb","start":1}]}]})"), "cannot start at slice 1"},
+           {inventory(R"(}],"links":[{"a":0,"b":1,"code":"PIX"}]})"), "links[0].b"}}) {
+    CHECK_THAT(node->sidelined, Catch::Contains(cause));
+    CHECK(node->cards.empty());
+  }
+}
+
+TEST_CASE("an inventory of version 1 is read whole") {
+  const auto node =
+      annotated("slicefit.io/inventory", R"({"version":1,"clique":"rack.1","nics":["mlx5_0"],
+      "cards":[{"uuid":"a","model":"NVIDIA A30","memoryMiB":24000,"numa":1,"healthy":false},
+               {"uuid":"b","model":"A30","numa":1,"mig":[{"profile":"2g.12gb","start":2}]},
+               {"uuid":"c","model":"A30","mig":"dynamic"}],
+      "links":[{"a":0,"b":2,"code":"NV4"},{"a":3,"b":0,"code":"PIX"}]})");
+  REQUIRE(node->cards.size() == 3);
+  CHECK(std::tuple(node->clique, node->cards[0].memory_mib, node->cards[0].healthy) ==
+        std::tuple("rack.1", 24000, false));
+  CHECK(node->cards[1].partitions.at(0).start == 2);
+  CHECK(node->cards[2].mode == cluster::CardMode::dynamic_mig);
+  const hardware::Topology& links = node->fabric->topology();
+  CHECK(to_string(links.link(0, 2)) + to_string(links.link(0, 1)) + to_string(links.link(1, 2)) ==
+        "NV4NODESYS");
+  rc::prop("and whatever we write, we read back", [] {
+    const auto written = random_node("n");
+    RC_ASSERT(read(node_json(*written))->kind == written->kind);
+  });
+}
+
+TEST_CASE("a node is DRA's while it has slices and no working plugin, whichever is seen first") {
+  NodeIndex index;
+  const auto stack_after = [&](Kind kind, Change::Type type, Object object) {
+    return std::get<cluster::NodePtr>(
+               index.apply(kind, {type, {std::move(object)}}).at(0).objects.at(0))
+        ->stack;
+  };
+  CHECK(index.apply(Kind::dra_slices, {Change::Type::put, {DraSlice{"s", "n"}}}).empty());
+  CHECK(stack_after(Kind::nodes, Change::Type::put, stock({}, {{"gpu", "1"}})) ==
+        cluster::Stack::stock);
+  CHECK(stack_after(Kind::nodes, Change::Type::listed, stock({}, {})) == cluster::Stack::dra);
+  CHECK(stack_after(Kind::dra_slices, Change::Type::removed, DraSlice{"s", "n"}) ==
+        cluster::Stack::none);
+}

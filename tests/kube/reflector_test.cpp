@@ -1,0 +1,58 @@
+#include "slicefit/kube/reflector.hpp"
+
+#include "slicefit/kube/api.hpp"
+
+#include "support/builders.hpp"
+
+using namespace std::chrono_literals;
+using namespace slicefit;
+using namespace slicefit::kube;
+
+namespace {
+
+Reflector listed_nodes() {
+  Reflector reflector(Kind::nodes, std::make_shared<hardware::Catalogue>());
+  CHECK(reflector.next_path(1s) == "/api/v1/nodes?limit=500");
+  CHECK_FALSE(
+      reflector.on_page(R"({"metadata":{"continue":"a+b="},"items":[{"metadata":{"name":"a"}}]})"));
+  CHECK(reflector.next_path(1s) == "/api/v1/nodes?limit=500&continue=a%2Bb%3D");
+  CHECK_FALSE(reflector.on_page(R"({"metadata":{"continue":"c"},"items":[]})"));
+  const auto change = reflector.on_page(
+      R"({"metadata":{"resourceVersion":"7"},"items":[{"metadata":{"name":"b"}}]})");
+  CHECK(change.value().objects.size() == 2);
+  return reflector;
+}
+
+}  // namespace
+
+TEST_CASE("a list is swapped in whole, and the watch resumes from the last version seen") {
+  Reflector reflector = listed_nodes();
+  CHECK_THAT(reflector.next_path(1s), Catch::EndsWith("resourceVersion=7"));
+  const auto change = reflector.on_event(
+      R"({"type":"DELETED","object":{"metadata":{"name":"a","resourceVersion":"8"}}})");
+  CHECK(change.value().type == Change::Type::removed);
+  CHECK_FALSE(
+      reflector.on_event(R"({"type":"BOOKMARK","object":{"metadata":{"resourceVersion":"x"}}})"));
+  reflector.on_failure(0);
+  reflector.on_failure(429);
+  CHECK_THAT(reflector.next_path(1s), Catch::EndsWith("resourceVersion=x"));
+}
+
+TEST_CASE("410 starts a fresh list, as a status or as an event") {
+  Reflector by_status = listed_nodes();
+  by_status.on_failure(410);
+  CHECK(by_status.at_first_page());
+  Reflector by_event = listed_nodes();
+  CHECK_FALSE(by_event.on_event(R"({"type":"ERROR","object":{"code":410}})"));
+  CHECK(by_event.at_first_page());
+}
+
+TEST_CASE("only a clear rejection, or a request never sent, shows that a write did not happen") {
+  using engine::WriteResult;
+  CHECK(result_of({.status = 201}) == WriteResult::done);
+  for (const int status : {403, 404, 429})
+    CHECK(result_of({.status = status}) == WriteResult::refused);
+  for (const int status : {0, 408, 500, 504})
+    CHECK(result_of({.status = status}) == WriteResult::unknown);
+  CHECK(result_of({.sent = false}) == WriteResult::refused);
+}

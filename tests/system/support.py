@@ -1,0 +1,115 @@
+"""What the system tests share: skipping, and a cluster that is emptied between tests."""
+
+import json
+import os
+import unittest
+
+from harness import DATA, objects, programs
+from harness.api import NODES, PODS, node_of, refusal_of
+from harness.audit import audit
+from harness.control_plane import ControlPlane
+from harness.process import wait_for
+
+from fault_proxy import FaultProxy
+
+
+def need(*names):
+    """Skips for want of a program; under CI that is a failure."""
+    if lacking := programs.missing(names):
+        raise (AssertionError if os.environ.get("CI") else unittest.SkipTest)(
+            programs.advice(lacking))
+
+
+def need_data(folder):
+    if not (DATA / folder).is_dir():
+        raise unittest.SkipTest(f"{DATA / folder} is absent; set SLICEFIT_DATA")
+    return DATA / folder
+
+
+def whole(name, cards=1, **spec):
+    return objects.pod(name, {objects.GPU: cards}, **spec)
+
+
+def share(name, mib, **spec):
+    return objects.pod(name, {objects.GPU: 1, objects.GPU_MEMORY: mib}, **spec)
+
+
+class ClusterTest(unittest.TestCase):
+    """One control plane for a class; a fresh slicefit and scheduler for each test."""
+
+    @classmethod
+    def setUpClass(cls):
+        need(*programs.NEEDED)
+        cls.plane = cls.enterClassContext(ControlPlane())
+        cls.api = cls.plane.api
+        cls.addClassCleanup(cls.api.close)
+
+    def setUp(self):
+        self.addCleanup(self.empty_cluster, len(self.plane.processes))
+
+    def empty_cluster(self, lasting_processes):
+        while len(self.plane.processes) > lasting_processes:
+            self.plane.processes.pop().kill()
+        self.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0")
+        self.api.call("DELETE", NODES)
+
+    def start(self, *nodes, settings=None, scheduler=True, flags=(), edit=lambda config: config):
+        """slicefit reaches the API server through `self.proxy`, which injects faults."""
+        for node in nodes:
+            self.api.call("POST", NODES, node)
+        self.proxy = self.enterContext(FaultProxy(self.api))
+        kubeconfig = self.plane.kubeconfig("proxied", {"token": self.plane.extender_token},
+                                           {"server": self.proxy.url})
+        self.settings = self.plane.folder / "settings.yaml"
+        self.settings.write_text(json.dumps(settings or {}))
+        self.extender = self.plane.start_extender("--config", self.settings, kubeconfig=kubeconfig)
+        self.addCleanup(self.check_extender_is_alive)
+        if scheduler:
+            self.plane.start_scheduler(edit(self.plane.scheduler_config(self.extender, *flags)))
+
+    def check_extender_is_alive(self):
+        self.assertIsNone(self.extender.process.child.poll(), self.extender.process.output())
+
+    def restart_extender(self):
+        self.extender.process.kill()
+        self.extender.start()
+        self.plane.processes.append(self.extender.process)
+
+    def create(self, pod):
+        return self.api.call("POST", PODS, pod)
+
+    def get(self, name):
+        return self.api.call("GET", f"{PODS}/{name}")
+
+    def finish(self, name):
+        self.api.call("PATCH", f"{PODS}/{name}/status", {"status": {"phase": "Succeeded"}})
+
+    def bound(self, name):
+        """Waits until the pod is bound, and gives its node. Unwoken, a pod would wait 5 minutes."""
+        return wait_for(f"{name} to be bound", lambda: node_of(self.get(name)))
+
+    def run_pod(self, pod):
+        self.create(pod)
+        return self.bound(pod["metadata"]["name"])
+
+    def run_burst(self, pods):
+        for pod in pods:
+            self.create(pod)
+        return [self.bound(pod["metadata"]["name"]) for pod in pods]
+
+    def refused(self, name, reason):
+        """Waits until the pod's status gives the reason, and gives the whole message."""
+        def message():
+            pod = self.get(name)
+            self.assertEqual(node_of(pod), "", f"{name} was bound")
+            return reason in refusal_of(pod) and refusal_of(pod)
+
+        return wait_for(f"{name} to be refused for '{reason}'", message)
+
+    def holders(self):
+        """By pod name, what slicefit's ledger holds."""
+        return {pod["pod"].removeprefix("default/"): pod
+                for node in self.extender.status()["nodes"] for pod in node["pods"]}
+
+    def assert_sound(self):
+        self.assertEqual(audit(self.api).faults, [])
