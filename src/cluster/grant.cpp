@@ -77,6 +77,27 @@ bool clash(const Request& request, const Grant& a, const Grant& b) {
          ((a.claim.slices & b.claim.slices) != 0 || (a.claim.media && b.claim.media));
 }
 
+/// What a pod with these grants takes of one card, by Kubernetes' arithmetic: the most that any one
+/// phase takes. Nothing if that is more than the card holds.
+std::optional<CardUse> footprint(const Node& node, std::size_t card, const Request& request,
+                                 std::span<const Grant> grants) {
+  CardUse peak;
+  // Use is highest at the start of some container, so later phases need no look.
+  for (int phase = 0, last_start = 0; phase <= last_start; ++phase) {
+    CardUse together;
+    for (const Grant& grant : grants) {
+      if (grant.card != card) continue;
+      const Ask& ask = request.asks[grant.ask];
+      last_start = std::max(last_start, ask.first_phase);
+      if (phase < ask.first_phase || phase > ask.last_phase) continue;
+      if (!has_room(node.cards[card], together, grant.claim)) return std::nullopt;
+      together += grant.claim;
+    }
+    raise(peak, together);
+  }
+  return peak.whole ? CardUse{.whole = true} : peak;
+}
+
 }  // namespace
 
 std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
@@ -93,25 +114,8 @@ std::vector<Grant> offers(const Node& node, std::size_t card, const Request& req
   return out;
 }
 
-std::optional<CardUse> footprint(const Node& node, std::size_t card, const Request& request,
-                                 std::span<const Grant> grants) {
-  CardUse peak;
-  for (const Grant& grant : grants) {
-    if (grant.card != card) continue;
-    // Use is highest at the start of some container, so only those phases need a look.
-    const int phase = request.asks[grant.ask].first_phase;
-    CardUse together;
-    for (const Grant& other : grants) {
-      if (other.card != card) continue;
-      if (&other != &grant && clash(request, grant, other)) return std::nullopt;
-      const Ask& ask = request.asks[other.ask];
-      if (phase < ask.first_phase || phase > ask.last_phase) continue;
-      if (!has_room(node.cards[card], together, other.claim)) return std::nullopt;
-      together += other.claim;
-    }
-    raise(peak, together);
-  }
-  return peak.whole ? CardUse{.whole = true} : peak;
+bool is_acceptable(const Ask& ask, const Grant& offer) {
+  return ask.accepts(offer.isolation) && !(offer.claim.whole && ask.shares());
 }
 
 Draft::Draft(const Node& node, const Usage& before, const Request& request)
@@ -128,6 +132,9 @@ bool Draft::refresh(std::size_t card) {
 }
 
 bool Draft::try_add(const Grant& grant) {
+  for (const Grant& other : grants_) {
+    if (other.card == grant.card && clash(request_, grant, other)) return false;
+  }
   grants_.push_back(grant);
   if (refresh(grant.card)) return true;
   grants_.pop_back();

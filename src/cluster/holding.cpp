@@ -31,12 +31,13 @@ bool resolve_device(const Node& node, const Request& request, std::size_t ask, c
 }
 
 /// Nothing unless the record gives each ask its count of devices, of a kind that serves it.
-std::optional<Resolved> resolve(const Node& node, const Holding& holding) {
+std::optional<Resolved> resolve(const Node& node, const Holding& holding,
+                                const std::vector<Device>& devices) {
   Resolved out;
   for (std::size_t at = 0; at < holding.request.asks.size(); ++at) {
     const Ask& ask = holding.request.asks[at];
     int found = 0;
-    for (const Device& device : holding.record) {
+    for (const Device& device : devices) {
       if (device.container != ask.container || device.resource != ask.resource) continue;
       if (!resolve_device(node, holding.request, at, device, out)) return std::nullopt;
       ++found;
@@ -44,6 +45,10 @@ std::optional<Resolved> resolve(const Node& node, const Holding& holding) {
     if (found != ask.count) return std::nullopt;
   }
   return out;
+}
+
+bool add_all(Draft& draft, const std::vector<Grant>& grants) {
+  return std::ranges::all_of(grants, [&](const Grant& grant) { return draft.try_add(grant); });
 }
 
 class Seater {
@@ -56,17 +61,12 @@ class Seater {
       usage_.host += holding.request.host;
       return Seat{};
     }
-    const auto resolved = resolve(node_, holding);
+    // On a stock node a record was a guess to begin with. Only the count matters.
+    if (node_.stack == Stack::stock) return by_guess(holding, holding.record);
+    const auto resolved = resolve(node_, holding, holding.record);
     if (!resolved) return std::nullopt;
     Draft draft(node_, usage_, holding.request);
-    const bool fits = std::ranges::all_of(resolved->grants,
-                                          [&](const Grant& grant) { return draft.try_add(grant); });
-    if (node_.stack == Stack::stock) {
-      // Here a record was a guess to begin with. Only the count matters.
-      if (!fits || resolved->card_lost) return std::nullopt;
-      return take(draft, holding.record, Accuracy::estimated);
-    }
-    if (!fits) {
+    if (!add_all(draft, resolved->grants)) {
       overcommitted_ = true;
       Seat result = take(draft, holding.record, Accuracy::unplaced);
       result.charge_micro = 0;
@@ -77,6 +77,14 @@ class Seater {
         take(draft, holding.record, resolved->card_lost ? Accuracy::card_lost : Accuracy::enforced);
     result.charge_micro += resolved->lost_micro;
     return result;
+  }
+
+  /// Seats a holding where it was guessed to be, if that is still possible.
+  std::optional<Seat> by_guess(const Holding& holding, const std::vector<Device>& devices) {
+    const auto resolved = resolve(node_, holding, devices);
+    Draft draft(node_, usage_, holding.request);
+    if (!resolved || resolved->card_lost || !add_all(draft, resolved->grants)) return std::nullopt;
+    return take(draft, devices, Accuracy::estimated);
   }
 
   Seat by_estimate(const Holding& holding) {
@@ -133,16 +141,16 @@ std::string_view to_string(Accuracy accuracy) {
 
 Seating seat(const NodePtr& node, std::span<const Holding* const> holdings) {
   Seater seater(*node);
-  std::vector<Seat> seats(holdings.size());
-  std::vector<std::size_t> unrecorded;
+  std::vector<std::optional<Seat>> placed(holdings.size());
+  for (std::size_t at = 0; at < holdings.size(); ++at) placed[at] = seater.by_record(*holdings[at]);
   for (std::size_t at = 0; at < holdings.size(); ++at) {
-    if (auto recorded = seater.by_record(*holdings[at])) {
-      seats[at] = std::move(*recorded);
-    } else {
-      unrecorded.push_back(at);
-    }
+    if (!placed[at]) placed[at] = seater.by_guess(*holdings[at], holdings[at]->estimate);
   }
-  for (const std::size_t at : unrecorded) seats[at] = seater.by_estimate(*holdings[at]);
+  std::vector<Seat> seats;
+  seats.reserve(holdings.size());
+  for (std::size_t at = 0; at < holdings.size(); ++at) {
+    seats.push_back(placed[at] ? std::move(*placed[at]) : seater.by_estimate(*holdings[at]));
+  }
   return {seater.finish(node), std::move(seats)};
 }
 

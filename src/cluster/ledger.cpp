@@ -20,6 +20,12 @@ void Ledger::update(const std::string& node, Change change) {
   Seating seating = seat(entry.state.node ? entry.state.node : kNoNode, entry.holdings);
   if (entry.state.node) entry.state = std::move(seating.state);
   entry.seats = std::move(seating.seats);
+  for (std::size_t at = 0; at < entry.seats.size(); ++at) {
+    const Seat& seat = entry.seats[at];
+    if (seat.accuracy != Accuracy::estimated || seat.devices == entry.holdings[at]->record)
+      continue;
+    holdings_.at(entry.holdings[at]->owner.uid).estimate = seat.devices;
+  }
   entry.tentative =
       static_cast<int>(std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state));
   charge_teams(+1);
@@ -49,11 +55,11 @@ void Ledger::hold(Holding holding) {
   const auto known = holdings_.find(uid);
   if (known != holdings_.end() && known->second.node != holding.node) release(uid);
   update(std::string(holding.node), [&](Entry& entry) {
-    // A holding keeps its place in the node's list, so that estimates around it stay put.
     const auto [slot, added] = holdings_.try_emplace(uid);
     if (added) entry.holdings.push_back(&slot->second);
     if (const auto old = slot->second.expires) expiries_.erase({*old, uid});
     if (holding.expires) expiries_.emplace(*holding.expires, uid);
+    holding.estimate = std::move(slot->second.estimate);
     slot->second = std::move(holding);
   });
 }

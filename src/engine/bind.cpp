@@ -44,10 +44,7 @@ std::optional<Refusal> take_for_binding(Engine::State& state, const cluster::Pod
     const auto outcome = state.take(pod, standing, candidate, HoldState::binding, std::nullopt);
     if (const auto* late = std::get_if<Refusal>(&outcome)) refusal = *late;
   }
-  if (refusal) {
-    state.release(pod.ref.uid);
-    state.waiting.add(pod, refusal == Refusal::over_quota ? standing.team : "");
-  }
+  if (refusal) state.wait_for_room(pod, standing, std::array{candidate});
   return refusal;
 }
 

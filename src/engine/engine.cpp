@@ -35,21 +35,22 @@ void forget_old(Engine::State& state, Instant now) {
 }
 
 void wake_pods(Engine::State& state) {
-  const auto fits = [&](const std::string& uid, const std::vector<std::string>& nodes,
+  const auto fits = [&](const std::string& uid, Wait& wait, const std::vector<std::string>& nodes,
                         bool anywhere) {
+    std::vector<const cluster::Ledger::Entry*> entries;
+    if (anywhere) entries = state.ledger.entries();
+    for (const std::string& node : nodes) entries.push_back(state.ledger.entry(node));
+    std::erase_if(entries, [&](const auto* entry) {
+      return entry == nullptr ||
+             (entry->order < wait.offered.size() && !wait.offered[entry->order]);
+    });
+    if (entries.empty()) return false;
     const cluster::Pod& pod = state.pods.at(uid).pod;
     const tenancy::Standing standing = state.standing_of(pod);
-    std::vector<const cluster::Ledger::Entry*> gained;
-    gained.reserve(nodes.size());
-    for (const std::string& node : nodes) gained.push_back(state.ledger.entry(node));
-    bool by_quota = false;
-    for (const Candidate& each :
-         state.judge(pod, standing, anywhere ? state.ledger.entries() : gained)) {
-      if (!each.verdict.refusal && !each.contested) return true;
-      by_quota = by_quota || each.verdict.refusal == placement::Refusal::over_quota;
-    }
-    if (by_quota) state.waiting.add(pod, standing.team);
-    return false;
+    return std::ranges::any_of(state.judge(pod, standing, entries), [&](const Candidate& each) {
+      if (each.verdict.refusal == placement::Refusal::over_quota) wait.team = standing.team;
+      return !each.verdict.refusal && !each.contested;
+    });
   };
   for (const std::string& uid : state.waiting.wake(fits)) {
     state.effects.emplace_back(Wake{state.pods.at(uid).pod.ref});

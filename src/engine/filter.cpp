@@ -98,11 +98,7 @@ FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string>
     return reply;
   }
 
-  state.release(uid);
-  if (!wants_gpus) return reply;
-  const bool by_quota = std::ranges::count(reply.refused, Refusal::over_quota,
-                                           &decltype(reply.refused)::value_type::second) > 0;
-  state.waiting.add(pod, by_quota ? standing.team : "");
+  state.wait_for_room(pod, standing, candidates);
   if (!state.awaits_victims(pod, standing, candidates)) return reply;
   // A refusal now would make the scheduler evict a second set of victims.
   if (now < asked + kWaitForVictims) return {.ask_again_by = asked + kWaitForVictims};

@@ -9,7 +9,7 @@ using cluster::Holding;
 using cluster::HoldState;
 
 /// Long enough for the victims' usual grace period; past it, the pod's nominated node tells.
-constexpr std::chrono::minutes kPreemptionMemory{5};
+constexpr std::chrono::minutes kPreemptionMemory{1};
 
 bool lists(const std::vector<std::string>& uids, const Holding& held) {
   return std::ranges::find(uids, held.owner.uid) != uids.end();
@@ -38,6 +38,11 @@ bool Engine::State::awaits_victims(const cluster::Pod& pod, const tenancy::Stand
                                    std::span<const Candidate> candidates) {
   const auto preemption = preemptions.find(pod.ref.uid);
   if (preemption == preemptions.end() && pod.nominated_node.empty()) return false;
+  if (preemption != preemptions.end() && !pod.nominated_node.empty()) {
+    // Of the nodes that we allowed, the scheduler has now shown which it chose.
+    std::erase_if(preemption->second.victims,
+                  [&](const auto& on) { return on.first != pod.nominated_node; });
+  }
   return std::ranges::any_of(candidates, [&](const Candidate& candidate) {
     if (candidate.entry == nullptr) return false;
     const std::string& node = candidate.entry->state.node->name;
@@ -56,7 +61,7 @@ bool Engine::State::awaits_victims(const cluster::Pod& pod, const tenancy::Stand
 std::vector<std::string> Engine::preempt(const cluster::Pod& pod, const Victims& victims,
                                          Instant now) {
   State& state = *state_;
-  if (!state.ready()) return {};
+
   const tenancy::Standing standing = state.standing_of(pod);
   const auto is_protected = [&](const std::string& uid) {
     const auto victim = state.pods.find(uid);
@@ -65,18 +70,23 @@ std::vector<std::string> Engine::preempt(const cluster::Pod& pod, const Victims&
   };
   std::vector<std::string> allowed;
   Victims expected;
+  std::set<std::string> vetoed;
   for (const auto& [node, uids] : victims) {
     if (uids.empty() || std::ranges::any_of(uids, is_protected)) continue;
     const auto* entry = state.ledger.entry(node);
     const auto evicted = [&uids = uids](const Holding& held) { return lists(uids, held); };
-    if (!pod.request.asks.empty() &&
-        (entry == nullptr || !state.fits_without(pod, standing, *entry, evicted))) {
+    if (!pod.request.asks.empty() && (!state.ready() || entry == nullptr ||
+                                      !state.fits_without(pod, standing, *entry, evicted))) {
+      vetoed.insert(node);
       continue;
     }
     allowed.push_back(node);
     expected.emplace(node, uids);
   }
   if (!expected.empty()) state.preemptions[pod.ref.uid] = {expected, now + kPreemptionMemory};
+  // The scheduler may have seen a pod leave that we still count, and will not ask again by itself.
+  if (allowed.empty() && !vetoed.empty() && state.track(pod, now) != nullptr)
+    state.waiting.add_vetoes(pod, std::move(vetoed));
   return allowed;
 }
 

@@ -74,6 +74,17 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
   return candidates;
 }
 
+void Engine::State::wait_for_room(const cluster::Pod& pod, const tenancy::Standing& standing,
+                                  std::span<const Candidate> candidates) {
+  release(pod.ref.uid);
+  Wait wait{.offered = std::vector<bool>(ledger.nodes_seen())};
+  for (const Candidate& candidate : candidates) {
+    if (candidate.entry != nullptr) wait.offered[candidate.entry->order] = true;
+    if (candidate.verdict.refusal == Refusal::over_quota) wait.team = standing.team;
+  }
+  if (!pod.request.asks.empty()) waiting.add(pod, std::move(wait));
+}
+
 placement::Outcome Engine::State::take(const cluster::Pod& pod, const tenancy::Standing& standing,
                                        const Candidate& candidate, HoldState state,
                                        std::optional<Instant> expires) {

@@ -97,6 +97,10 @@ struct Engine::State {
                           const Candidate& candidate, cluster::HoldState state,
                           std::optional<Instant> expires);
 
+  /// Notes that the pod was refused on all of `candidates`.
+  void wait_for_room(const cluster::Pod& pod, const tenancy::Standing& standing,
+                     std::span<const Candidate> candidates);
+
   // preempt.cpp
 
   [[nodiscard]] bool fits_without(const cluster::Pod& pod, const tenancy::Standing& standing,

@@ -57,6 +57,7 @@ void Engine::State::hold_as_bound(const cluster::Pod& pod) {
     // Anyone who may edit a pod can change its annotations, but not the devices that it was given.
     const bool settled = held->state == HoldState::bound || held->state == HoldState::releasing;
     if (settled && held->node == pod.node && !held->record.empty()) holding.record = held->record;
+    holding.estimate = held->estimate;
     if (*held == holding) return;
     if (held->node != pod.node || held->request != holding.request ||
         held->record != holding.record) {
@@ -121,9 +122,11 @@ void Engine::replace_pods(std::vector<cluster::Pod> pods, Instant listed, Instan
   for (const std::string& uid : missing) state.forget(uid, now);
   for (cluster::Pod& pod : pods) {
     // Room may have appeared for it while no slicefit was there to wake it.
-    const bool left_waiting = !state.pods_listed && pod.unschedulable && pod.node.empty() &&
-                              !pod.finished && !pod.request.asks.empty();
-    if (left_waiting) state.waiting.add(pod, {});
+    const bool left_waiting =
+        !state.pods_listed && pod.unschedulable && pod.node.empty() && !pod.request.asks.empty();
+    if (left_waiting && !state.gone.contains(pod.ref.uid) && !state.waiting.contains(pod.ref.uid)) {
+      state.waiting.add(pod, {.inherited = true});
+    }
     put_pod(std::move(pod), now);
   }
   if (!state.pods_listed) state.waiting.room_anywhere();

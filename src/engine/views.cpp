@@ -12,9 +12,10 @@ std::vector<NodeVerdict> verdicts_for(Engine::State& state, const cluster::Pod& 
   std::vector<NodeVerdict> verdicts;
   for (const Candidate& candidate : candidates) {
     cluster::NodeState view = Engine::State::view_for(*candidate.entry, pod, candidate.contested);
-    placement::Outcome outcome = candidate.verdict.refusal
-                                     ? *candidate.verdict.refusal
-                                     : place(view, standing.request, state.scorer.objective());
+    placement::Outcome outcome =
+        candidate.verdict.refusal
+            ? *candidate.verdict.refusal
+            : place(view, standing.request, state.scorer.objective(), placement::Effort::quick);
     verdicts.push_back({std::move(view), std::move(outcome)});
   }
   return verdicts;

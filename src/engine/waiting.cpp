@@ -1,5 +1,8 @@
 #include "waiting.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace slicefit::engine {
 namespace {
 
@@ -8,9 +11,14 @@ constexpr std::size_t kWakesPerRound = 16;
 
 }  // namespace
 
-void WaitingPods::add(const cluster::Pod& pod, const std::string& team) {
-  const auto key = keys_.try_emplace(pod.ref.uid, ~pod.priority, pod.created, ++clock_).first;
-  queue_[key->second] = {pod.ref.uid, team, clock_};
+void WaitingPods::add(const cluster::Pod& pod, Wait wait) {
+  const auto key = keys_.try_emplace(pod.ref.uid, -pod.priority, pod.created, ++clock_).first;
+  queue_[key->second] = {pod.ref.uid, std::move(wait), clock_};
+}
+
+void WaitingPods::add_vetoes(const cluster::Pod& pod, std::set<std::string> nodes) {
+  if (!contains(pod.ref.uid)) add(pod, {});
+  queue_.at(keys_.at(pod.ref.uid)).wait.vetoed = std::move(nodes);
 }
 
 void WaitingPods::remove(const std::string& uid) {
@@ -20,22 +28,33 @@ void WaitingPods::remove(const std::string& uid) {
   keys_.erase(found);
 }
 
+bool WaitingPods::has_chance(Waiter& waiter, const Fits& fits) const {
+  const std::uint64_t since = std::exchange(waiter.checked, clock_);
+  Wait& wait = waiter.wait;
+  std::vector<std::string> nodes;
+  for (const auto& [node, when] : node_gains_) {
+    if (when > since) nodes.push_back(node);
+  }
+  const auto team = team_gains_.find(wait.team);
+  const bool anywhere =
+      general_gain_ > since || (team != team_gains_.end() && team->second > since);
+  const auto was_vetoed = [&](const std::string& node) { return wait.vetoed.contains(node); };
+  if (anywhere ? !wait.vetoed.empty() : std::ranges::any_of(nodes, was_vetoed)) {
+    wait.vetoed.clear();
+    return true;
+  }
+  return (anywhere || !nodes.empty()) && fits(waiter.uid, wait, nodes, anywhere);
+}
+
 std::vector<std::string> WaitingPods::wake(const Fits& fits) {
   std::vector<std::string> woken;
   if (node_gains_.empty() && team_gains_.empty() && general_gain_ == 0) return woken;
-  for (auto& [key, waiter] : queue_) {
+  for (auto next = queue_.begin(); next != queue_.end();) {
     if (woken.size() == kWakesPerRound) return woken;
-    std::vector<std::string> nodes;
-    for (const auto& [node, when] : node_gains_) {
-      if (when > waiter.checked) nodes.push_back(node);
-    }
-    const auto team = team_gains_.find(waiter.team);
-    const bool anywhere = general_gain_ > waiter.checked ||
-                          (team != team_gains_.end() && team->second > waiter.checked);
-    waiter.checked = clock_;
-    if ((anywhere || !nodes.empty()) && fits(waiter.uid, nodes, anywhere)) {
-      woken.push_back(waiter.uid);
-    }
+    Waiter& waiter = (next++)->second;
+    if (!has_chance(waiter, fits)) continue;
+    woken.push_back(waiter.uid);
+    if (waiter.wait.inherited) remove(woken.back());
   }
   node_gains_.clear();
   team_gains_.clear();

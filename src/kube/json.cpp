@@ -49,6 +49,10 @@ Quantity read_quantity(const Field& field, int scale) {
 
 Json parse_json(std::string_view text) {
   check_limits(text);
+  return parse_stored_json(text);
+}
+
+Json parse_stored_json(std::string_view text) {
   try {
     return Json::parse(text);
   } catch (const Json::parse_error& error) {

@@ -96,6 +96,8 @@ cluster::PodRef pod_ref(std::string uid, std::string ns, std::string name) {
   return ref;
 }
 
-cluster::Pod parse_pod(std::string_view json) { return read_pod(Field(parse_json(json), "pod")); }
+cluster::Pod parse_pod(std::string_view json) {
+  return read_pod(Field(parse_stored_json(json), "pod"));
+}
 
 }  // namespace slicefit::kube

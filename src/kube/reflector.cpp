@@ -29,10 +29,20 @@ const Collection& collection_of(Kind kind) {
   return kCollections.at(static_cast<std::size_t>(kind));
 }
 
-Object read_object(Kind kind, const Field& object, NodeContext& context) {
-  if (kind == Kind::nodes) return read_node(object, context);
-  if (kind == Kind::pods) return read_pod(object);
-  return DraSlice{object["metadata"]["name"].required_text(), object["spec"]["nodeName"].text()};
+/// One object that cannot be read must not hide all the others.
+void add_object(Kind kind, const Field& object, NodeContext& context, Change& change) {
+  const std::string name = object["metadata"]["name"].required_text();
+  try {
+    if (kind == Kind::nodes) {
+      change.objects.emplace_back(read_node(object, context));
+    } else if (kind == Kind::pods) {
+      change.objects.emplace_back(read_pod(object));
+    } else {
+      change.objects.emplace_back(DraSlice{name, object["spec"]["nodeName"].text()});
+    }
+  } catch (const base::InputError& error) {
+    change.unreadable.push_back(fmt::format("{}: {}", name, error.what()));
+  }
 }
 
 }  // namespace
@@ -55,19 +65,19 @@ std::string Reflector::next_path(std::chrono::seconds watch_for) const {
 }
 
 std::optional<Change> Reflector::on_page(std::string_view body) {
-  const Json json = parse_json(body);
+  const Json json = parse_stored_json(body);
   const Field list(json, "list");
   for (const Field& item : list["items"].items()) {
-    listed_.push_back(read_object(kind_, item, context_));
+    add_object(kind_, item, context_, listed_);
   }
   continue_ = list["metadata"]["continue"].text();
   if (!continue_.empty()) return std::nullopt;
   version_ = list["metadata"]["resourceVersion"].required_text();
-  return Change{Change::Type::listed, std::exchange(listed_, {})};
+  return std::exchange(listed_, {});
 }
 
 std::optional<Change> Reflector::on_event(std::string_view line) {
-  const Json json = parse_json(line);
+  const Json json = parse_stored_json(line);
   const Field event(json, "event");
   const std::string type = event["type"].required_text();
   if (type == "ERROR") {
@@ -77,8 +87,8 @@ std::optional<Change> Reflector::on_event(std::string_view line) {
   }
   std::optional<Change> change;
   if (type != "BOOKMARK") {
-    change = {type == "DELETED" ? Change::Type::removed : Change::Type::put,
-              {read_object(kind_, event["object"], context_)}};
+    change = {type == "DELETED" ? Change::Type::removed : Change::Type::put};
+    add_object(kind_, event["object"], context_, *change);
   }
   version_ = event["object"]["metadata"]["resourceVersion"].required_text();
   return change;
@@ -92,7 +102,7 @@ void Reflector::on_failure(int status) {
 void Reflector::relist() {
   version_.clear();
   continue_.clear();
-  listed_.clear();
+  listed_ = {};
 }
 
 }  // namespace slicefit::kube

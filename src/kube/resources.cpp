@@ -15,7 +15,6 @@ using cluster::Ask;
 using cluster::Host;
 
 constexpr int kMilliPerPercent = 10;
-constexpr std::size_t kMaxContainers = 1'000;
 
 /// For CPU and memory the request counts; the API server copies a lone limit into it.
 Host host_of(const Field& resources) {
@@ -77,14 +76,6 @@ std::vector<Ask> asks_of(const Field& container, std::string& problem) {
   return asks;
 }
 
-std::vector<Field> containers_in(const Field& list) {
-  std::vector<Field> containers = list.items();
-  if (containers.size() > kMaxContainers) {
-    throw list.error(fmt::format("more than the limit of {} containers", kMaxContainers));
-  }
-  return containers;
-}
-
 /// Cuts the asks down to the limit, so that even an absurd pod is cheap to account for.
 void enforce_device_limit(cluster::Pod& pod) {
   int left = cluster::kMaxPodDevices;
@@ -121,14 +112,18 @@ void read_resources(const Field& spec, cluster::Pod& pod) {
           })) {
         throw container["name"].error("two containers have this name");
       }
-      if (asks.size() <= cluster::kMaxPodDevices) asks.push_back(ask);
+      if (asks.size() == cluster::kMaxPodAsks) {
+        pod.problem = fmt::format("more than the limit of {} containers with GPUs", asks.size());
+        return;
+      }
+      asks.push_back(ask);
     }
     if (!own.empty() && !runs_to_the_end) ++phase;
   };
-  for (const Field& init : containers_in(spec["initContainers"])) {
+  for (const Field& init : spec["initContainers"].items()) {
     add(init, init["restartPolicy"].text() == "Always");
   }
-  for (const Field& container : containers_in(spec["containers"])) add(container, true);
+  for (const Field& container : spec["containers"].items()) add(container, true);
   for (Ask& ask : asks) {
     if (ask.last_phase == kToTheEnd) ask.last_phase = phase;
   }

@@ -10,7 +10,7 @@ Fit fit_of(const cluster::Node& node, std::size_t card, const cluster::Request& 
   Fit fit;
   if (!spec.healthy || !matches(shape.filter, spec)) return fit;
   for (const cluster::Grant& offer : offers(node, card, shape, 0)) {
-    if (!ask.accepts(offer.isolation) || (offer.claim.whole && ask.shares())) continue;
+    if (!is_acceptable(ask, offer)) continue;
     fit.size_micro = std::max(1, static_cast<std::int32_t>(used_micro(spec, offer.claim)));
     if (offer.claim.whole) {
       fit.form = Fit::Form::whole;

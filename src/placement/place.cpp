@@ -37,13 +37,15 @@ std::optional<Refusal> closed_to(const cluster::NodeState& state, const cluster:
 }  // namespace
 
 Outcome place(const cluster::NodeState& state, const cluster::Request& request,
-              const Objective& objective) {
+              const Objective& objective, Effort effort) {
   if (!request.asks.empty()) {
     if (state.node->stack == Stack::dra) return leave_to_dra(request);
     if (const auto refusal = closed_to(state, request)) return *refusal;
   }
-  if (auto placement = search(state, request, objective)) return std::move(*placement);
-  return diagnose(state, request);
+  SearchResult found = search(state, request, objective, effort);
+  if (found.best) return std::move(*found.best);
+  return diagnose(state, request)
+      .value_or(found.gave_up ? Refusal::search_limit : Refusal::containers_do_not_fit);
 }
 
 bool host_fits(const cluster::NodeState& state, const cluster::Request& request) {

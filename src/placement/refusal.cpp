@@ -61,6 +61,8 @@ constexpr auto kTexts = std::to_array<RefusalText>({
     {containers_do_not_fit, "containers_do_not_fit",
      "not enough free GPU memory or devices for all containers together",
      "Each container would fit alone. Wait for pods to finish, or ask for less."},
+    {search_limit, "search_limit", "too many separate GPU devices to find a layout for",
+     "Split the pod, or ask for fewer kinds of device."},
     {bad_request, "bad_request", "pod's GPU request is invalid", "Correct the pod's manifest."},
     {unknown_class, "unknown_class", "pod's slicefit.io/class is not in the settings",
      "Correct the label, or add the class to the settings."},

@@ -19,13 +19,19 @@ Verdict verdict_of(const Outcome& outcome) {
 }  // namespace
 
 Verdict Scorer::Round::verdict(const cluster::NodeState& state) {
-  const auto score = [&] { return verdict_of(place(state, request_, *scorer_.objective_)); };
-  // Nodes that are alike still differ in their cards' UUIDs.
-  if (request_.filter.names_cards()) return score();
-  const auto found = verdicts_.find(state.fingerprint);
-  if (found != verdicts_.end()) return found->second;
-  ++scorer_.remembered_;
-  return verdicts_.emplace(state.fingerprint, score()).first->second;
+  base::Fingerprint key = state.fingerprint;
+  if (request_.filter.names_cards()) {
+    // Nodes that are alike still differ in their cards' UUIDs.
+    base::Hasher hasher;
+    for (const cluster::Card& card : state.node->cards) hasher.add(matches(request_.filter, card));
+    key = hasher.add(key).value();
+  }
+  const auto [slot, added] = verdicts_.try_emplace(key);
+  if (added) {
+    ++scorer_.remembered_;
+    slot->second = verdict_of(place(state, request_, *scorer_.objective_, Effort::quick));
+  }
+  return slot->second;
 }
 
 void Scorer::set_objective(std::shared_ptr<const Objective> objective) {

@@ -17,8 +17,11 @@ using hardware::CardSet;
 using hardware::contains;
 using hardware::only;
 
-constexpr int kMaxSteps = 20'000;
-constexpr int kMaxFinishedDrafts = 2'000;
+/// A step is a look at one offer or one grant. This many take a few milliseconds.
+constexpr std::size_t kMaxSteps = 1'000'000;
+/// How many finished drafts are compared. The quick number covers every choice for one device.
+constexpr int kQuickDrafts = 64;
+constexpr int kFullDrafts = 5'000;
 /// How many sets of whole cards are tried on a node whose cards differ.
 constexpr std::size_t kMaxMixedSets = 70;
 
@@ -33,22 +36,27 @@ struct Want {
 class Search {
  public:
   Search(const cluster::NodeState& state, const cluster::Request& request,
-         const Objective& objective)
+         const Objective& objective, Effort effort)
       : state_(state),
         node_(*state.node),
         request_(request),
         objective_(objective),
         fabric_(objective.weighs_links() ? node_.fabric.get() : nullptr),
-        draft_(node_, state.usage, request) {}
+        draft_(node_, state.usage, request),
+        phases_(request.asks.empty()
+                    ? 1
+                    : 1 + static_cast<std::size_t>(
+                              std::ranges::max(request.asks, {}, &Ask::last_phase).last_phase)),
+        drafts_left_(effort == Effort::full ? kFullDrafts : kQuickDrafts) {}
 
-  std::optional<Placement> run() {
-    if (!gather()) return std::nullopt;
+  SearchResult run() {
+    if (!gather()) return {};
     const std::size_t settled = draft_.grants().size();
     for (const CardSet set : whole_sets()) {
       if (deal_whole_cards(set)) extend(0, 0, 0);
       while (draft_.grants().size() > settled) draft_.undo();
     }
-    return std::move(best_);
+    return {std::move(best_), steps_ > kMaxSteps};
   }
 
  private:
@@ -93,7 +101,7 @@ class Search {
     Want want{.ask = index, .count = ask.count};
     for (const std::size_t card : cards) {
       for (const Grant& offer : offers(node_, card, request_, index)) {
-        if (!ask.accepts(offer.isolation) || (offer.claim.whole && ask.shares())) continue;
+        if (!is_acceptable(ask, offer)) continue;
         if (!has_room(node_.cards[card], use(card), offer.claim)) continue;
         // A share that reserves no cores would still starve on a card whose cores are all taken.
         if (use(card).core_milli >= cluster::kCardMilli) continue;
@@ -164,17 +172,49 @@ class Search {
   void extend(std::size_t piece, int device, std::size_t first_offer) {
     if (piece == pieces_.size()) return consider();
     const Want& want = pieces_[piece];
-    if (device == want.count) return extend(piece + 1, 0, 0);
+    if (device == want.count) return extend(piece + 1, 0, repeats(piece + 1) ? first_offer : 0);
+    if (!draft_.grants().empty() && !rest_may_fit(piece, device, first_offer)) return;
     CardSet passed = 0;
     for (std::size_t at = first_offer; at < want.offers.size(); ++at) {
       const Grant& offer = want.offers[at];
       passed |= only(offer.card);
       if (has_twin(offer.card, passed, want)) continue;
-      if (++steps_ > kMaxSteps || finished_ >= kMaxFinishedDrafts) return;
+      steps_ += phases_ * (1 + draft_.grants().size());
+      if (steps_ > kMaxSteps || drafts_left_ <= 0) return;
       if (!draft_.try_add(offer)) continue;
       extend(piece, device + 1, at);
       draft_.undo();
     }
+  }
+
+  /// True if a piece is one device just like the piece before, so that their order makes no odds.
+  [[nodiscard]] bool repeats(std::size_t piece) const {
+    if (piece == pieces_.size() || pieces_[piece].count > 1) return false;
+    Ask ask = request_.asks[pieces_[piece].ask];
+    const Ask& before = request_.asks[pieces_[piece - 1].ask];
+    ask.container = before.container;
+    return ask == before;
+  }
+
+  /// False if what is still to be placed is too much in all, or one piece of it has no room left.
+  /// With init containers devices can be reused, so nothing is ruled out.
+  bool rest_may_fit(std::size_t piece, int device, std::size_t first_offer) {
+    if (phases_ > 1) return true;
+    std::int64_t spare_memory = 0;
+    for (std::size_t card = 0; card < node_.cards.size(); ++card) {
+      spare_memory += node_.cards[card].capacity() - draft_.after().cards[card].memory;
+    }
+    for (; piece < pieces_.size(); ++piece, device = 0, first_offer = 0) {
+      const Want& want = pieces_[piece];
+      const auto offers = std::span(want.offers).subspan(first_offer);
+      const int missing = want.count - device;
+      steps_ += offers.size();
+      spare_memory -= missing * std::ranges::min(want.offers, {}, [](const Grant& offer) {
+                                  return offer.claim.memory;
+                                }).claim.memory;
+      if (count_room(node_, draft_.after().cards, offers, missing) < missing) return false;
+    }
+    return spare_memory >= 0;
   }
 
   /// True if another of `cards` would give the same result as `card` in every respect.
@@ -214,7 +254,7 @@ class Search {
 
   /// Keeps the finished draft if it is the best so far.
   void consider() {
-    ++finished_;
+    --drafts_left_;
     std::optional<hardware::Link> bottleneck;
     double quality = 1;
     if (const CardSet linked = linked_cards(); hardware::size_of(linked) > 1) {
@@ -244,20 +284,36 @@ class Search {
   const Objective& objective_;
   const hardware::Fabric* fabric_;  ///< Null if links are unknown or not weighed.
   Draft draft_;
+  std::size_t phases_;
+  int drafts_left_;
   Objective::Appraiser appraiser_;
   std::vector<Want> wholes_;
   std::vector<Want> pieces_;
-  int steps_ = 0;
-  int finished_ = 0;
+  std::size_t steps_ = 0;
   std::optional<Placement> best_;
   Key best_key_;
 };
 
 }  // namespace
 
-std::optional<Placement> search(const cluster::NodeState& state, const cluster::Request& request,
-                                const Objective& objective) {
-  return Search(state, request, objective).run();
+SearchResult search(const cluster::NodeState& state, const cluster::Request& request,
+                    const Objective& objective, Effort effort) {
+  return Search(state, request, objective, effort).run();
+}
+
+int count_room(const cluster::Node& node, std::span<const cluster::CardUse> uses,
+               std::span<const Grant> offers, int wanted) {
+  int count = 0;
+  cluster::CardUse use;
+  for (std::size_t at = 0; at < offers.size() && count < wanted; ++at) {
+    const Grant& offer = offers[at];
+    if (at == 0 || offers[at - 1].card != offer.card) use = uses[offer.card];
+    for (; count < wanted && has_room(node.cards[offer.card], use, offer.claim); ++count) {
+      use += offer.claim;
+      use.whole = use.whole || offer.claim.memory > 0;  // One share to a card.
+    }
+  }
+  return count;
 }
 
 }  // namespace slicefit::placement

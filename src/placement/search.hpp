@@ -1,14 +1,24 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "slicefit/placement/place.hpp"
 
 namespace slicefit::placement {
 
-/// The best way to lay the request's devices on the node's cards, if there is one.
-[[nodiscard]] std::optional<Placement> search(const cluster::NodeState& state,
-                                              const cluster::Request& request,
-                                              const Objective& objective);
+struct SearchResult {
+  std::optional<Placement> best;
+  bool gave_up = false;  ///< It ran out of steps, so a placement may exist that it did not find.
+};
+
+/// The best way to lay the request's devices on the node's cards.
+[[nodiscard]] SearchResult search(const cluster::NodeState& state, const cluster::Request& request,
+                                  const Objective& objective, Effort effort);
+
+/// How many devices of one ask the node has room for, up to `wanted`. `offers` are that ask's,
+/// grouped by card, and `uses` has an entry for each card of the node.
+[[nodiscard]] int count_room(const cluster::Node& node, std::span<const cluster::CardUse> uses,
+                             std::span<const cluster::Grant> offers, int wanted);
 
 }  // namespace slicefit::placement

@@ -90,6 +90,9 @@ Feeds::CataloguePtr Feeds::catalogue() {
 }
 
 void Feeds::apply(Kind kind, Change change, Instant listed) {
+  for (const std::string& fault : change.unreadable)
+    spdlog::error("ignoring one of the {}, {}", to_string(kind), fault);
+  if (change.type != Change::Type::listed && change.objects.empty()) return;
   if (change.type == Change::Type::listed) {
     metrics_.count(Metrics::Counter::lists, std::string(to_string(kind)));
     spdlog::info("listed {} {}", change.objects.size(), to_string(kind));

@@ -91,6 +91,21 @@ struct Listener::Parts {
                     --running_handlers;
                   });
     }
+    // Left to itself, the library reads the body of any other call into memory, with no limit.
+    const httplib::Server::HandlerWithContentReader no_route =
+        [](const auto& request, auto& response, const auto& read) {
+          send(answer_post([](const std::string&) { return failure(404, "no such route"); },
+                           request, read),
+               response);
+        };
+    server.Post(".*", no_route).Put(".*", no_route).Patch(".*", no_route).Delete(".*", no_route);
+    server.set_pre_routing_handler(
+        [](const httplib::Request& request, httplib::Response& response) {
+          using Routing = httplib::Server::HandlerResponse;
+          if (request.method != "PRI") return Routing::Unhandled;
+          send(failure(405, "HTTP/2 is not served"), response);
+          return Routing::Handled;
+        });
     for (const auto& route : routes.get) {
       server.Get(route.first,
                  [&route](const httplib::Request& request, httplib::Response& response) {

@@ -107,3 +107,13 @@ TEST_CASE("whatever was held, releasing it all leaves nothing") {
     RC_ASSERT(ledger.entries().size() == 1U);
   });
 }
+
+TEST_CASE("a pod with no record stays on the card where it was first counted") {
+  Ledger ledger;
+  ledger.put_node(node("n,2,A30"));
+  ledger.hold(holding("ours", {whole()}, {on("GPU-n-0")}));
+  ledger.hold(holding("foreign", {whole()}));
+  ledger.release("ours");
+  ledger.hold(holding("foreign", {whole()}));
+  CHECK(idle(ledger) == 0b01);
+}

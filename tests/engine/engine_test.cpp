@@ -159,3 +159,43 @@ TEST_CASE("preemption is allowed where it helps, and filter then waits for the v
   for (const char* name : {"a1", "a2"}) cluster.engine.remove_pod(name, cluster.now);
   CHECK(cluster.run(urgent) == "a");
 }
+
+TEST_CASE("a veto that rested on a pod that had already left is followed by a wake-up") {
+  Driver cluster(nodes({"a,2,A30,,stock"}));
+  for (const char* name : {"finished", "low"}) cluster.run(pod(name, {whole()}));
+  CHECK(cluster.engine.preempt(pod("urgent", {whole(2)}), {{"a", {"low"}}}, cluster.now).empty());
+  cluster.engine.remove_pod("finished", cluster.now);
+  CHECK(cluster.wait() == Names{"urgent"});
+}
+
+TEST_CASE("victims are awaited only on the node that the scheduler chose") {
+  Driver cluster(nodes({"a,1,A30", "b,1,A30"}));
+  for (const char* name : {"a1", "b1"}) cluster.run(pod(name, {whole()}));
+  cluster::Pod urgent = pod("urgent", {whole()});
+  CHECK(cluster.engine.preempt(urgent, {{"a", {"a1"}}, {"b", {"b1"}}}, cluster.now).size() == 2);
+  urgent.nominated_node = "a";
+  CHECK(cluster.engine.filter(urgent, Names{"b"}, cluster.now, cluster.now).refused.size() == 1);
+}
+
+TEST_CASE("a pod is not woken for a node that the scheduler does not offer it") {
+  Driver cluster(nodes({"a,1,A30", "b,1,A30"}));
+  for (const char* name : {"a1", "b1"}) cluster.run(pod(name, {whole()}));
+  std::ignore =
+      cluster.engine.filter(pod("p", {whole()}), Names{"a", "new"}, cluster.now, cluster.now);
+  cluster.engine.remove_pod("b1", cluster.now);
+  CHECK(cluster.wait().empty());
+  cluster.engine.put_node(node("new,1,A30"));
+  CHECK(cluster.wait() == Names{"p"});
+}
+
+TEST_CASE("a pod left waiting from before a restart is woken once, unless it is gone") {
+  Engine engine({});
+  std::vector left{pod("left", {whole()}), pod("gone", {whole()})};
+  for (cluster::Pod& each : left) each.unschedulable = true;
+  engine.remove_pod("gone", {});
+  engine.replace_nodes(nodes({"a,1,A30"}));
+  engine.replace_pods(left, {}, {});
+  engine.tick({});
+  CHECK(std::get<Wake>(engine.take_effects().at(0)).pod.uid == "left");
+  CHECK(engine.snapshot().waiting_pods == 0);
+}

@@ -56,3 +56,21 @@ TEST_CASE("only a clear rejection, or a request never sent, shows that a write d
     CHECK(result_of({.status = status}) == WriteResult::unknown);
   CHECK(result_of({.sent = false}) == WriteResult::refused);
 }
+
+TEST_CASE("no single pod can stop a list") {
+  std::string containers = R"({"name":"first"})";
+  for (int count = 0; count < 2'000; ++count) {
+    containers += R"(,{"resources":{"limits":{"nvidia.com/gpu":"1"}},"name":")" +
+                  std::to_string(count) + "\"}";
+  }
+  Reflector reflector(Kind::pods, nullptr);
+  const auto change = reflector.on_page(
+      R"({"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"odd"},"spec":{"priority":"high"}},)"
+      R"({"metadata":{"name":"huge","managedFields":)" +
+      std::string(5'000, '[') + std::string(5'000, ']') + R"(},"spec":{"containers":[)" +
+      containers + "]}}]}");
+  CHECK_THAT(change.value().unreadable.at(0),
+             Catch::StartsWith("odd: list.items[0].spec.priority"));
+  CHECK_THAT(std::get<cluster::Pod>(change.value().objects.at(0)).problem,
+             Catch::Contains("limit of 64"));
+}

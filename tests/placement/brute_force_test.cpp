@@ -140,7 +140,7 @@ TEST_CASE("remembered verdicts equal fresh ones") {
       const cluster::Request& request = requests.at(static_cast<std::size_t>(pick(0, 2)));
       for (const auto* entry : ledger.entries()) {
         const Verdict verdict = scorer.round(request).verdict(entry->state);
-        const Outcome fresh = place(entry->state, request, *objective);
+        const Outcome fresh = place(entry->state, request, *objective, Effort::quick);
         const auto* placed = std::get_if<Placement>(&fresh);
         if (placed == nullptr) {
           RC_ASSERT(verdict.refusal == std::optional(std::get<Refusal>(fresh)));

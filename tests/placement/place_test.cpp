@@ -77,7 +77,7 @@ TEST_CASE("each refusal names its cause") {
            {"n,1,A30,dynamic", {}, whole(), "no_such_resource"},
            {"n,1,A30,dynamic", {mig("1g.6gb+me")}, mig("2g.12gb+me"), "no_mig_room"},
            {"n,1,A100-80GB,dynamic", {mig("1g.10gb", 7)}, mig("1g.10gb"), "no_mig_room"},
-           {"n,1,A100-80GB,dynamic", {mig("4g.40gb")}, mig("4g.40gb"), "fragmented_mig"},
+           {"n,1,A100-80GB,dynamic", {mig("4g.40gb")}, mig("4g.40gb"), "no_mig_room"},
            {"n,8,A100-80GB,dynamic", {}, mig("1g.10gb", 56), "fits"},
            {"n,8,A100-80GB,dynamic", {}, mig("1g.10gb", 57), "too_few_cards"},
            {"n,1,A30,2g.12gb 1g.6gb", {mig("1g.6gb")}, mig("1g.6gb"), "no_mig_room"},
@@ -162,4 +162,20 @@ TEST_CASE("demand stays bounded, and keeps what is common") {
     demand.observe({.asks = {at % 2 == 0 ? whole(8) : share(at)}});
   CHECK(demand.shapes().size() <= 2'048);
   CHECK(demand.shapes().front().request.asks.front().count == 8);
+}
+
+TEST_CASE("a pod that fills a node with many devices is found its one layout") {
+  const int cards = GENERATE(range(1, 9));
+  const auto mig_node = filled("n," + std::to_string(cards) + ",A100-80GB,dynamic", {});
+  for (const Ask& rest :
+       {mig("1g.10gb", 4 * cards), mig("2g.20gb", 2 * cards), mig("4g.40gb", cards)}) {
+    CAPTURE(cards, rest.resource);
+    CHECK(verdict(mig_node, {.asks = {mig("3g.40gb", cards), rest}}) == "fits");
+  }
+  const auto shared_node = filled("n," + std::to_string(cards) + ",A100-80GB", {});
+  cluster::Request request{.asks = {share(25'000, 0, cards)}};
+  for (int at = 0; at < cards; ++at) request.asks.push_back(in(std::to_string(at), share(30'000)));
+  CHECK(verdict(shared_node, request) == "fits");
+  request.asks.push_back(in("one-more", share(30'000)));
+  CHECK(verdict(shared_node, request) == "containers_do_not_fit");
 }

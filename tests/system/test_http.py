@@ -120,6 +120,8 @@ class Http(unittest.TestCase):
         ):
             with self.subTest(name):
                 self.assertEqual(self.extender.request("POST", "/filter", body, headers)[0], 413)
+        for method in ("POST", "PUT"):
+            self.assertEqual(self.extender.request(method, "/filtr", iter([block] * 65))[0], 413)
         self.assert_still_serves()
 
     def test_a_body_that_curl_types_as_a_form_is_read(self):

@@ -26,13 +26,11 @@ struct Grant {
 [[nodiscard]] std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
                                         std::size_t ask);
 
-/// What a pod with these grants takes of one card, by Kubernetes' arithmetic: the most that any one
-/// phase takes. Nothing if the pod's own containers collide there.
-[[nodiscard]] std::optional<CardUse> footprint(const Node& node, std::size_t card,
-                                               const Request& request,
-                                               std::span<const Grant> grants);
+/// True if the ask's class allows the offer. An ask that can share is never given a whole card.
+[[nodiscard]] bool is_acceptable(const Ask& ask, const Grant& offer);
 
-/// A pod's devices on one node, chosen one at a time. It keeps references to its arguments.
+/// A pod's devices on one node, chosen one at a time. On each card the pod takes the most that
+/// any one of its phases does. It keeps references to its arguments.
 class Draft {
  public:
   Draft(const Node& node, const Usage& before, const Request& request);

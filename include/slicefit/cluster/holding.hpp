@@ -36,6 +36,8 @@ struct Holding {
   std::vector<Device> record{};  ///< Empty if someone else placed the pod.
   std::string team{};
   std::int64_t priority = 0;
+  /// Kept by the ledger for a pod with no usable record, so that its guessed cards stay put.
+  std::vector<Device> estimate{};
 
   bool operator==(const Holding&) const = default;
 };

@@ -44,6 +44,9 @@ class Ledger {
   /// The known nodes, in the order in which they were first seen.
   [[nodiscard]] const std::vector<const Entry*>& entries() const { return known_; }
 
+  /// One more than the highest `order` so far.
+  [[nodiscard]] std::size_t nodes_seen() const { return nodes_seen_; }
+
   [[nodiscard]] const Holding* holding(const std::string& uid) const;
   [[nodiscard]] const Seat* seat_of(const std::string& uid) const;
   [[nodiscard]] std::int64_t team_micro(const std::string& team) const;

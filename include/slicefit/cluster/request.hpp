@@ -17,7 +17,9 @@ inline constexpr std::string_view kSharedSuffix = ".shared";
 /// Thousandths of a card in one card.
 inline constexpr int kCardMilli = 1000;
 /// The most devices that one pod may ask for, over all its containers.
-inline constexpr int kMaxPodDevices = 512;
+inline constexpr int kMaxPodDevices = 256;
+/// The most asks in one pod: containers with GPUs, once for each resource that they name.
+inline constexpr std::size_t kMaxPodAsks = 64;
 
 /// The resource by which a pod asks for a MIG profile.
 [[nodiscard]] std::string mig_resource(std::string_view profile_name);

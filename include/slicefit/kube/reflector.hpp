@@ -28,7 +28,8 @@ struct Change {
   enum class Type : std::uint8_t { listed, put, removed };
 
   Type type = Type::listed;
-  std::vector<Object> objects{};  ///< All of them for `listed`, else one.
+  std::vector<Object> objects{};          ///< All of them for `listed`, else one.
+  std::vector<std::string> unreadable{};  ///< The name and fault of each that was left out.
 };
 
 /// List, then watch, for one kind of object. It says which call to make next and digests the
@@ -58,7 +59,7 @@ class Reflector {
   NodeContext context_;
   std::string version_;
   std::string continue_;
-  std::vector<Object> listed_;
+  Change listed_;
 };
 
 }  // namespace slicefit::kube

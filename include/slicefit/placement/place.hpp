@@ -22,13 +22,17 @@ struct Placement {
 
 using Outcome = std::variant<Placement, Refusal>;
 
+/// How many legal placements are compared. Both efforts agree on whether there is one, and on the
+/// best for a single device or any number of whole cards.
+enum class Effort : std::uint8_t { quick, full };
+
 /// The best legal placement of `request` on one node, or why there is none. Pure.
 ///
 /// Among legal placements the best bottleneck link wins, then the lowest cost, then fuller cards.
-/// A request without GPUs is never refused. The search is exhaustive up to a fixed number of steps,
-/// which only pods with dozens of separate devices reach; then it keeps the best found so far.
+/// A request without GPUs is never refused. The search has a fixed bound on its steps, which only
+/// pods with dozens of separate devices reach; then it keeps the best found so far.
 [[nodiscard]] Outcome place(const cluster::NodeState& state, const cluster::Request& request,
-                            const Objective& objective);
+                            const Objective& objective, Effort effort = Effort::full);
 
 /// True if the node has the CPU and memory that the request asks for.
 [[nodiscard]] bool host_fits(const cluster::NodeState& state, const cluster::Request& request);

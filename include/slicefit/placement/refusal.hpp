@@ -35,6 +35,7 @@ enum class Refusal : std::uint8_t {
   fragmented_mig,
   no_free_replicas,
   containers_do_not_fit,
+  search_limit,
   // The pod or its team is the cause, whatever the node.
   bad_request,
   unknown_class,
