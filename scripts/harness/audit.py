@@ -15,8 +15,9 @@ from .api import NODES, PODS, Api, node_of
 from .objects import GPU, GPU_MEMORY, GPU_PERCENT, INVENTORY, RECORD, devices_of
 
 MIG = "nvidia.com/mig-"
-UNITS = {"": 1, "m": Fraction(1, 1000), "k": 10**3, "M": 10**6, "G": 10**9,
-         "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+UNITS: dict[str, int | Fraction] = {
+    "": 1, "m": Fraction(1, 1000), "k": 10**3, "M": 10**6, "G": 10**9,
+    "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 # Memory slices and legal starts on an 80 GB A100 or H100.
 MIG_PROFILES = {"1g.10gb": (1, range(7)), "1g.20gb": (2, (0, 2, 4, 6)), "2g.20gb": (2, (0, 2, 4)),
                 "3g.40gb": (4, (0, 4)), "4g.40gb": (4, (0,)), "7g.80gb": (8, (0,))}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import CACHE
+from . import CACHE, DATA
 
 NEEDED = ("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
 # Each is used by one test, which is skipped without it.
@@ -36,7 +36,7 @@ def missing(names: tuple[str, ...] = NEEDED) -> list[str]:
 
 def install(names: tuple[str, ...] = NEEDED) -> None:
     """Installs from conda-forge, if one of `names` is missing and there is a tool for it."""
-    tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    tool = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
     if not missing(names) or not tool:
         return
     print(f"Installing {', '.join(PACKAGES)} from conda-forge into {PREFIX}", file=sys.stderr)
@@ -64,3 +64,6 @@ if __name__ == "__main__":
         if in_ci:
             sys.exit(advice(lacking))
         print(advice(lacking), "The tests that need them will be skipped.", file=sys.stderr)
+    if not DATA.is_dir():
+        print(f"{DATA} is absent, so the tests on published traces and captures will be skipped. "
+              "SLICEFIT_DATA names another folder.", file=sys.stderr)

@@ -47,6 +47,10 @@ std::string read_text(const fs::path& path, std::size_t limit_bytes) {
   }
   if (in.bad()) throw failure("read", path, errno);
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  // Some parsers take a lone CR for no line end at all, and would read the file as one comment.
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';
+  }
   return text;
 }
 

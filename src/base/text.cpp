@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cmath>
+
+#include <fmt/core.h>
 
 namespace slicefit::base {
 
@@ -51,6 +54,10 @@ std::string printable(std::string_view text) {
   std::string result(text);
   std::ranges::replace_if(result, [](unsigned char c) { return std::iscntrl(c) != 0; }, '?');
   return result;
+}
+
+std::string counted(double count, std::string_view noun) {
+  return fmt::format("{} {}{}", std::round(count * 1000) / 1000, noun, count == 1 ? "" : "s");
 }
 
 std::string quote(std::string_view text) {

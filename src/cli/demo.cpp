@@ -56,7 +56,7 @@ Json outcome_json(const std::vector<const cluster::Pod*>& refused, double alloca
   std::map<std::string, int> by_size;
   Json names = Json::array();
   for (const cluster::Pod* pod : refused) {
-    ++by_size[replay::size_label(pod->request)];
+    ++by_size[size_label(pod->request)];
     names.push_back(pod->ref.name);
   }
   return {{"allocated_cards", allocated}, {"refused_pods", names}, {"refused_by_size", by_size}};

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "slicefit/base/http.hpp"
+#include "slicefit/base/text.hpp"
 
 #include "command.hpp"
 #include "output.hpp"
@@ -15,9 +16,8 @@ namespace {
 constexpr int kNodesPerVerdict = 5;
 
 void print_devices(const Json& report) {
-  fmt::print("State:    {} on {} ({})\n", text_at(report, "state"), text_at(report, "node"),
-             text_at(report, "accuracy"));
-  if (report.at("devices").empty()) return;
+  fmt::print("State:    {} on {}{}\n", text_at(report, "state"), text_at(report, "node"),
+             report.at("devices").empty() ? "" : fmt::format(" ({})", text_at(report, "accuracy")));
   Table rows{{"CONTAINER", "CARD", "UUID", "ISOLATION", "PART", "MIB", "MIG"}};
   for (const Json& device : report.at("devices")) {
     std::string mig = text_at(device, "mig_profile");
@@ -27,8 +27,7 @@ void print_devices(const Json& report) {
                     fmt::format("{:.3f}", device.at("cards").get<double>()),
                     device.contains("memory_mib") ? device["memory_mib"].dump() : "", mig});
   }
-  fmt::print("\n");
-  print_table(rows);
+  print_section(rows);
 }
 
 std::string verdict_text(const Json& node) {
@@ -43,15 +42,17 @@ std::string verdict_text(const Json& node) {
 }
 
 void print_nodes(const Json& nodes) {
-  Table rows{{"NODE", "IDLE CARDS", "LARGEST MIB", "TOTAL MIB", "MIG SLICES", "CPUS", "VERDICT"}};
+  Table rows{
+      {"NODE", "MODEL", "IDLE CARDS", "LARGEST MIB", "TOTAL MIB", "MIG SLICES", "CPUS", "VERDICT"}};
   std::map<std::string, int> counts;
   for (const Json& node : nodes) {
     if (++counts[node.value("reason", "fits")] > kNodesPerVerdict) continue;
     const Json& room = node.at("room");
-    rows.push_back(
-        {text_at(node, "name"), room.at("idle_cards").dump(), room.at("largest_free_mib").dump(),
-         room.at("total_free_mib").dump(), room.at("free_mig_slices").dump(),
-         fmt::to_string(room.at("free_cpu_milli").get<double>() / 1000), verdict_text(node)});
+    rows.push_back({text_at(node, "name"), text_at(node, "model"), room.at("idle_cards").dump(),
+                    room.at("largest_free_mib").dump(), room.at("total_free_mib").dump(),
+                    room.at("free_mig_slices").dump(),
+                    fmt::to_string(room.at("free_cpu_milli").get<double>() / 1000),
+                    verdict_text(node)});
   }
   fmt::print("\nWhat is free on each node:\n");
   print_table(rows);
@@ -63,13 +64,16 @@ void print_nodes(const Json& nodes) {
 
 void print_explanation(const Json& report) {
   const Json& request = report.at("request");
-  fmt::print("Pod:      {}\nAsks for: {}, {} CPUs, {} MiB of host memory\n", text_at(report, "pod"),
-             text_at(request, "gpus"), request.at("cpu_milli").get<double>() / 1000,
+  fmt::print("Pod:      {}\nAsks for: {}, {}, {} MiB of host memory\n", text_at(report, "pod"),
+             text_at(request, "gpus"),
+             base::counted(request.at("cpu_milli").get<double>() / 1000, "CPU"),
              request.at("memory_mib").dump());
+  if (request.contains("cards")) fmt::print("Cards:    {}\n", request["cards"].dump());
   if (report.contains("team")) {
     const Json& team = report["team"];
-    fmt::print("Team:     {}, using {} cards{}\n", text_at(team, "name"), team.at("used").dump(),
-               team.at("limit").is_null() ? "" : " of " + team["limit"].dump());
+    fmt::print(
+        "Team:     {}, using {}{}\n", text_at(team, "name"), base::counted(team.at("used"), "card"),
+        team.at("limit").is_null() ? "" : fmt::format(" of {}", team["limit"].get<double>()));
   }
   if (report.contains("problem")) fmt::print("Problem:  {}\n", text_at(report, "problem"));
   if (report.contains("bind_error")) fmt::print("Last bind: {}\n", text_at(report, "bind_error"));

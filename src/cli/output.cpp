@@ -27,6 +27,12 @@ void print_table(const Table& rows) {
   }
 }
 
+void print_section(const Table& rows) {
+  if (rows.size() < 2) return;
+  fmt::print("\n");
+  print_table(rows);
+}
+
 void print_json(const Json& json) {
   fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
 }

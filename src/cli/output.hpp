@@ -12,6 +12,8 @@ using Table = std::vector<std::vector<std::string>>;
 
 /// Prints rows in aligned columns. Control characters in cells are replaced.
 void print_table(const Table& rows);
+/// A further table after a blank line, unless it has only its header.
+void print_section(const Table& rows);
 void print_json(const Json& json);
 
 /// A string field, safe to print; empty if there is none.

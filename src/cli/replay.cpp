@@ -35,10 +35,14 @@ double percent(double cards, const FillResult& result) {
 
 Json result_json(const FillResult& result) {
   const auto at_full = result.allocated_at_full_load;
+  Json reasons = Json::object();
+  for (const auto& [refusal, pods] : result.refused_by_reason)
+    reasons[text_of(refusal).code] = pods;
   return {{"policy", result.policy},
           {"placed_pods", result.decisions.size() - result.refused_pods},
           {"refused_pods", result.refused_pods},
           {"refused_by_size", result.refused_by_size},
+          {"refused_by_reason", reasons},
           {"allocated_cards", result.allocated_cards},
           {"allocated_percent", percent(result.allocated_cards, result)},
           {"allocated_percent_at_full_load", at_full ? Json(percent(*at_full, result)) : Json()},
@@ -49,8 +53,9 @@ Json result_json(const FillResult& result) {
 
 void print_results(const std::vector<FillResult>& results, std::size_t nodes) {
   const FillResult& first = results.front();
-  fmt::print("{} pods ask for {:.1f}% of {} cards on {} nodes.\n\n", first.decisions.size(),
-             percent(first.requested_cards, first), first.capacity_cards, nodes);
+  fmt::print("Nodes: {2}   Cards: {1}   Pods: {3}   Load: {0:.1f}%\n\n",
+             percent(first.requested_cards, first), first.capacity_cards, nodes,
+             first.decisions.size());
   Table rows{
       {"POLICY", "ALLOCATED", "AT 100% LOAD", "REFUSED PODS", "STRANDED CARDS", "EMPTY NODES"}};
   for (const FillResult& result : results) {
@@ -62,6 +67,14 @@ void print_results(const std::vector<FillResult>& results, std::size_t nodes) {
                     fmt::to_string(result.empty_nodes)});
   }
   print_table(rows);
+  Table reasons{{"POLICY", "REFUSED PODS", "ON THE NODE THAT CAME CLOSEST"}};
+  for (const FillResult& result : results) {
+    for (const auto& [refusal, pods] : result.refused_by_reason) {
+      reasons.push_back(
+          {result.policy, fmt::to_string(pods), std::string(text_of(refusal).sentence)});
+    }
+  }
+  print_section(reasons);
 }
 
 std::vector<std::string> checked_policies(const Args& args) {

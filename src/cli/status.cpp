@@ -4,6 +4,8 @@
 
 #include <fmt/format.h>
 
+#include "slicefit/base/text.hpp"
+
 #include "command.hpp"
 #include "output.hpp"
 
@@ -15,7 +17,7 @@ std::string card_picture(const Json& card) {
   if (!card.at("healthy").get<bool>()) return "xxxx";
   if (card.contains("slices")) return text_at(card, "slices");
   const double allocated = card.at("allocated");
-  if (allocated >= 1) return "####";
+  if (allocated >= 0.95) return "####";
   const auto quarters = allocated > 0 ? std::clamp(std::lround(allocated * 4), 1L, 3L) : 0;
   return fmt::format("{:.<4}", std::string(static_cast<std::size_t>(quarters), '#'));
 }
@@ -64,11 +66,8 @@ void print_groups(const Json& status) {
     teams.push_back({text_at(team, "name"), fmt::format("{:.2f}", team.at("used").get<double>()),
                      limit.is_null() ? "none" : fmt::format("{:.2f}", limit.get<double>())});
   }
-  for (const Table* table : {&cliques, &teams}) {
-    if (table->size() == 1) continue;
-    fmt::print("\n");
-    print_table(*table);
-  }
+  print_section(cliques);
+  print_section(teams);
 }
 
 }  // namespace
@@ -82,15 +81,21 @@ void print_status(const Json& status) {
   print_table(rows);
   fmt::print(
       "\n# allocated   . free   1-7 MIG instance, by compute slices   - not in the layout   x "
-      "unhealthy\nOn stock nodes the counts are exact, but which card a pod holds is an "
-      "estimate.\n\n");
+      "unhealthy\n");
+  if (std::ranges::any_of(rows, [](const auto& row) { return row[1] == "stock"; })) {
+    fmt::print("On stock nodes the counts are exact, but which card a pod holds is an estimate.\n");
+  }
   const Json& stranded = status.at("stranded");
   fmt::print(
-      "{} cards: {:.2f} allocated, {:.2f} free. Stranded: {:.2f} in fragments, {:.2f} for lack "
+      "\n{}: {:.2f} allocated, {:.2f} free. Stranded: {:.2f} in fragments, {:.2f} for lack "
       "of CPU or memory.\nWaiting pods: {}\n",
-      status.at("cards").dump(), status.at("allocated").get<double>(),
+      base::counted(status.at("cards"), "card"), status.at("allocated").get<double>(),
       status.at("free").get<double>(), stranded.at("fragments").get<double>(),
       stranded.at("host").get<double>(), status.at("waiting_pods").dump());
+  if (status.contains("settings_error")) {
+    fmt::print("The last good settings are still in force: {}\n",
+               text_at(status, "settings_error"));
+  }
   print_problems(status.at("nodes"));
   print_groups(status);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/format.h>
+
 #include "slicefit/base/text.hpp"
 #include "slicefit/hardware/mig.hpp"
 
@@ -10,6 +12,15 @@ namespace slicefit::cluster {
 namespace {
 
 constexpr std::array<std::string_view, 4> kIsolationNames{"whole", "mig", "mps", "time-slice"};
+
+std::string size_label(const Ask& ask) {
+  std::string size(ask.profile());
+  if (ask.memory_milli > 0)
+    size = fmt::format("{} card", static_cast<double>(ask.memory_milli) / kCardMilli);
+  if (ask.memory_mib > 0) size = fmt::format("{} MiB", ask.memory_mib);
+  if (size.empty()) return base::counted(ask.count, "card");
+  return ask.count == 1 ? size : fmt::format("{} x {}", ask.count, size);
+}
 
 }  // namespace
 
@@ -54,6 +65,16 @@ std::string_view Ask::profile() const {
   if (!name.starts_with(kMigResourcePrefix)) return {};
   name.remove_prefix(kMigResourcePrefix.size());
   return name;
+}
+
+std::string size_label(const Request& request) {
+  if (request.asks.empty()) return "no GPU";
+  const int main_phase = std::ranges::max(request.asks, {}, &Ask::last_phase).last_phase;
+  std::vector<std::string> parts;
+  for (const Ask& ask : request.asks) {
+    parts.push_back(size_label(ask) + (ask.last_phase < main_phase ? " during init only" : ""));
+  }
+  return fmt::to_string(fmt::join(parts, "; "));
 }
 
 base::Fingerprint fingerprint(const Request& request) {

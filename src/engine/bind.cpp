@@ -100,12 +100,12 @@ void Engine::finish_bind(const std::string& uid, WriteResult result, const std::
   state.settle_at[uid] = now;
 }
 
-void Engine::settled(const Settle& effect, std::optional<cluster::Pod> pod, Instant now) {
+void Engine::settled(const Settle& effect, const std::optional<cluster::Pod>& pod, Instant now) {
   State& state = *state_;
   const std::string& uid = effect.pod.uid;
   if (!pod || pod->ref.uid != uid) return state.forget(uid, now);
   const bool bound = !pod->node.empty();
-  introduce(std::move(*pod), now);
+  introduce(*pod, now);
   const auto found = state.pods.find(uid);
   const cluster::Holding* held = state.ledger.holding(uid);
   // A Binding begun since the effect came out carries the pod's new version, and may yet land.
@@ -118,24 +118,26 @@ void Engine::settled(const Settle& effect, std::optional<cluster::Pod> pod, Inst
   state.release(uid);
 }
 
-std::optional<WriteBinding> Engine::schedule(const cluster::Pod& pod, Instant now) {
+std::variant<WriteBinding, Refusal> Engine::schedule(const cluster::Pod& pod, Instant now) {
   State& state = *state_;
   state.track(pod, now);
-  const tenancy::Standing standing = state.standing_of(pod);
-  auto candidates = state.judge(pod, standing, state.ledger.entries());
-  std::erase_if(candidates, [&](const Candidate& candidate) {
-    return candidate.verdict.refusal ||
-           (pod.request.asks.empty() && !placement::host_fits(candidate.entry->state, pod.request));
-  });
-  if (!candidates.empty()) {
-    const auto& node = std::ranges::min_element(candidates, better)->entry->state.node;
-    if (BindStep step = begin_bind(pod.ref, node->name);
-        std::holds_alternative<WriteBinding>(step)) {
-      finish_bind(pod.ref.uid, WriteResult::done, {}, now);
-      return std::get<WriteBinding>(std::move(step));
+  const auto candidates = state.judge(pod, state.standing_of(pod), state.ledger.entries());
+  const Candidate* best = nullptr;
+  Refusal closest = Refusal::no_inventory;
+  for (const Candidate& candidate : candidates) {
+    const auto refusal = pod.request.asks.empty()
+                             ? placement::host_shortage(candidate.entry->state, pod.request)
+                             : candidate.verdict.refusal;
+    if (refusal) {
+      closest = std::max(closest, *refusal);
+    } else if (best == nullptr || better(candidate, *best)) {
+      best = &candidate;
     }
   }
-  return std::nullopt;
+  if (best == nullptr) return closest;
+  auto binding = std::get<WriteBinding>(begin_bind(pod.ref, best->entry->state.node->name));
+  finish_bind(pod.ref.uid, WriteResult::done, {}, now);
+  return binding;
 }
 
 }  // namespace slicefit::engine

@@ -92,6 +92,12 @@ placement::Outcome Engine::State::take(const cluster::Pod& pod, const tenancy::S
   const cluster::NodeState view = view_for(entry, pod, candidate.contested);
   // Placed afresh, so that no card is ever given out on the word of a cache.
   placement::Outcome outcome = place(view, standing.request, scorer.objective());
+  if (const auto* best = std::get_if<placement::Placement>(&outcome);
+      best != nullptr && best->charge_micro > headroom_micro(pod.ref.uid, standing)) {
+    // On cards of several sizes the fuller search may pick dearer ones than the quota was checked
+    // for.
+    outcome = place(view, standing.request, scorer.objective(), placement::Effort::quick);
+  }
   const auto* placed = std::get_if<placement::Placement>(&outcome);
   if (placed == nullptr) return outcome;
   if (candidate.contested) {

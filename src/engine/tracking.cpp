@@ -97,7 +97,7 @@ void Engine::replace_nodes(std::vector<cluster::NodePtr> nodes) {
   state_->nodes_listed = true;
 }
 
-void Engine::put_pod(cluster::Pod pod, Instant now) {
+void Engine::put_pod(const cluster::Pod& pod, Instant now) {
   if (pod.finished) return remove_pod(pod.ref.uid, now);
   Tracked* tracked = state_->track(pod, now);
   if (tracked == nullptr) return;
@@ -105,14 +105,14 @@ void Engine::put_pod(cluster::Pod pod, Instant now) {
   if (!pod.node.empty()) state_->hold_as_bound(pod);
 }
 
-void Engine::introduce(cluster::Pod pod, Instant now) {
+void Engine::introduce(const cluster::Pod& pod, Instant now) {
   if (pod.finished) return remove_pod(pod.ref.uid, now);
   if (state_->track(pod, now) != nullptr && !pod.node.empty()) state_->hold_as_bound(pod);
 }
 
 void Engine::remove_pod(const std::string& uid, Instant now) { state_->forget(uid, now); }
 
-void Engine::replace_pods(std::vector<cluster::Pod> pods, Instant listed, Instant now) {
+void Engine::replace_pods(const std::vector<cluster::Pod>& pods, Instant listed, Instant now) {
   State& state = *state_;
   std::unordered_set<std::string> missing;
   for (const auto& [uid, tracked] : state.pods) {
@@ -120,14 +120,14 @@ void Engine::replace_pods(std::vector<cluster::Pod> pods, Instant listed, Instan
   }
   for (const cluster::Pod& pod : pods) missing.erase(pod.ref.uid);
   for (const std::string& uid : missing) state.forget(uid, now);
-  for (cluster::Pod& pod : pods) {
+  for (const cluster::Pod& pod : pods) {
     // Room may have appeared for it while no slicefit was there to wake it.
     const bool left_waiting =
         !state.pods_listed && pod.unschedulable && pod.node.empty() && !pod.request.asks.empty();
     if (left_waiting && !state.gone.contains(pod.ref.uid) && !state.waiting.contains(pod.ref.uid)) {
       state.waiting.add(pod, {.inherited = true});
     }
-    put_pod(std::move(pod), now);
+    put_pod(pod, now);
   }
   if (!state.pods_listed) state.waiting.room_anywhere();
   state.pods_listed = true;

@@ -35,17 +35,21 @@ base::InputError error_at(std::string_view source, const Line& line, std::string
   return base::InputError(fmt::format("{}:{}: {}", source, line.number, what));
 }
 
-/// The words of a line. Terminals drop or replace the escape byte of the header's underline, and
-/// web pages turn spaces into no-break spaces and tables into Markdown.
+/// The words of a line. Terminals drop or replace the escape byte of a colour code, and web pages
+/// turn spaces into no-break spaces and tables into Markdown.
 Words words_of(std::string_view line) {
   std::string text(line);
-  for (const std::string_view noise :
-       {"[4m", "[0m", "^[", "\xC2\xA0", "\xEF\xBF\xBD", "\xE2\x90\x9B"}) {
+  for (const std::string_view noise : {"\xC2\xA0", "\xEF\xBF\xBD", "\xE2\x90\x9B"}) {
     for (auto at = text.find(noise); at != std::string::npos; at = text.find(noise, at)) {
       text.replace(at, noise.size(), noise.size(), ' ');
     }
   }
-  return base::split(text, " \t\x1b|>`");
+  for (auto at = text.find('['); at != std::string::npos; at = text.find('[', at + 1)) {
+    const auto end = text.find_first_not_of("0123456789;", at + 1);
+    if (end != std::string::npos && text[end] == 'm')
+      text.replace(at, end + 1 - at, end + 1 - at, ' ');
+  }
+  return base::split(text, " \t\x1b^|>`*");
 }
 
 bool is_gpu(std::string_view name) {
@@ -83,6 +87,14 @@ std::string take_cell(std::string& word) {
   return {};
 }
 
+/// True if the word is one cell or several, perhaps with a CPU list fused to its end.
+bool is_cells(std::string word) {
+  if (take_cell(word).empty()) return false;
+  while (!take_cell(word).empty()) {
+  }
+  return word.find_first_not_of("0123456789,-") == std::string::npos;
+}
+
 class MatrixReader {
  public:
   MatrixReader(std::string_view source, Header header)
@@ -93,17 +105,22 @@ class MatrixReader {
         seen_(header_.devices.size()),
         affinity_(header_.gpus) {}
 
-  /// Reads the line if it is a device's row. Returns false once a second matrix begins.
-  bool read(const Line& line) {
-    if (line.words.size() < 2) return true;
-    if (read_header(line.words)) return false;
-    const auto name = std::ranges::find(header_.devices, base::lower(line.words[0]));
-    if (name != header_.devices.end()) {
-      read_row(static_cast<std::size_t>(name - header_.devices.begin()), line);
-    } else if (is_gpu(base::lower(line.words[0]))) {
-      throw error_at(source_, line, fmt::format("the header has no column {}", line.words[0]));
+  /// Reads the line if it is a device's row: a name and then cells, after any prefix that a log
+  /// adds.
+  void read(const Line& line) {
+    const Words& words = line.words;
+    const auto cells = std::ranges::find_if(words, is_cells);
+    if (cells == words.end()) return;
+    const std::string name = cells == words.begin() ? "" : base::lower(cells[-1]);
+    const auto device = std::ranges::find(header_.devices, name);
+    if (device != header_.devices.end()) {
+      read_row(static_cast<std::size_t>(device - header_.devices.begin()),
+               {line.number, {cells - 1, words.end()}});
+    } else if (cells + 1 != words.end() && is_cells(cells[1])) {
+      throw error_at(
+          source_, line,
+          "these cells belong to no column of the header; were the lines wrapped or cut?");
     }
-    return true;
   }
 
   Topology finish(const Line& header_line) {
@@ -119,7 +136,10 @@ class MatrixReader {
 
  private:
   void read_row(std::size_t row, const Line& line) {
-    if (seen_[row]) throw error_at(source_, line, fmt::format("a second row {}", line.words[0]));
+    if (seen_[row])
+      throw error_at(
+          source_, line,
+          fmt::format("a second row {}; a file may hold only one matrix", line.words[0]));
     Words rest(line.words.rbegin(), line.words.rend() - 1);
     for (std::size_t column = 0; column < seen_.size(); ++column) {
       const std::string cell = rest.empty() ? "" : take_cell(rest.back());
@@ -174,17 +194,18 @@ class MatrixReader {
     });
     const bool by_cpus =
         std::ranges::none_of(affinity_, [](const Affinity& each) { return each.cpus.empty(); });
-    int domains = 0;
+    std::vector<std::vector<std::size_t>> domains;
     for (std::size_t gpu = 0; gpu < header_.gpus; ++gpu) {
       const auto together = [&](std::size_t other) {
         return by_cpus ? affinity_[other].cpus == affinity_[gpu].cpus
                        : topology_.link(gpu, other).path != Path::sys;
       };
-      std::size_t peer = 0;
-      while (peer < gpu && !together(peer)) ++peer;
-      const int inferred = peer < gpu ? topology_.numa(peer) : domains++;
-      topology_.set_numa(gpu,
-                         by_numa ? static_cast<int>(affinity_[gpu].numa.value_or(0)) : inferred);
+      auto domain = std::ranges::find_if(
+          domains, [&](const auto& members) { return std::ranges::all_of(members, together); });
+      if (domain == domains.end()) domain = domains.emplace(domain);
+      domain->push_back(gpu);
+      topology_.set_numa(gpu, static_cast<int>(by_numa ? affinity_[gpu].numa.value_or(0)
+                                                       : domain - domains.begin()));
     }
   }
 
@@ -214,14 +235,18 @@ Topology parse_topo_matrix(std::string_view text, std::string_view source) {
   for (const std::string_view line : base::lines(text)) {
     lines.push_back({lines.size() + 1, words_of(line)});
   }
-  for (auto line = lines.begin(); line != lines.end(); ++line) {
+  // Text above the matrix may look like a header too; the real one is the last before the rows.
+  const auto first_row = std::ranges::find_if(lines, [](const Line& line) {
+    return std::ranges::adjacent_find(line.words, [](const auto& name, const auto& cell) {
+             return is_gpu(base::lower(name)) && is_cells(cell);
+           }) != line.words.end();
+  });
+  for (auto line = std::make_reverse_iterator(first_row); line != lines.rend(); ++line) {
     auto header = read_header(line->words);
     if (!header) continue;
     check_header(*header, *line, source);
     MatrixReader reader(source, std::move(*header));
-    for (auto row = line + 1; row != lines.end(); ++row) {
-      if (!reader.read(*row)) throw error_at(source, *row, "a second matrix; give one a file");
-    }
+    for (auto row = line.base(); row != lines.end(); ++row) reader.read(*row);
     return reader.finish(*line);
   }
   throw base::InputError(fmt::format(

@@ -29,7 +29,7 @@ bool has_preferences(const Field& spec) {
 
 void read_wishes(const Field& annotations, cluster::Pod& pod) {
   const auto list = [&](std::string_view key) {
-    std::vector<std::string> entries = base::split(annotations[key].text(), ",");
+    std::vector<std::string> entries = base::split(annotations[key].text(), ",|");
     if (entries.size() > kMaxListEntries) {
       pod.problem = fmt::format("{} has more than the limit of {} entries", key, kMaxListEntries);
       entries.clear();

@@ -77,8 +77,9 @@ std::map<std::string, bool> resources(const SchedulerOptions& options,
 
 void check(const SchedulerOptions& options) {
   if (!options.url.starts_with("http://") && !options.url.starts_with("https://")) {
-    throw base::InputError(fmt::format(
-        "--url {} must start with http://, as in http://127.0.0.1:8888", base::quote(options.url)));
+    throw base::InputError(
+        fmt::format("--url {} must start with http:// or https://, as in http://127.0.0.1:8888",
+                    base::quote(options.url)));
   }
   const std::string& name = options.scheduler_name;
   const auto allowed = [](unsigned char c) {

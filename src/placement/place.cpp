@@ -28,10 +28,7 @@ std::optional<Refusal> closed_to(const cluster::NodeState& state, const cluster:
   if (node.cards.empty()) return Refusal::no_inventory;
   if (node.stack == Stack::stock && request.filter.names_cards()) return Refusal::cannot_pick_card;
   if (state.overcommitted) return Refusal::overcommitted;
-  const cluster::Host free = free_host(node, state.usage);
-  if (request.host.cpu_milli > free.cpu_milli) return Refusal::no_cpu;
-  if (request.host.memory_bytes > free.memory_bytes) return Refusal::no_host_memory;
-  return std::nullopt;
+  return host_shortage(state, request);
 }
 
 }  // namespace
@@ -48,9 +45,12 @@ Outcome place(const cluster::NodeState& state, const cluster::Request& request,
       .value_or(found.gave_up ? Refusal::search_limit : Refusal::containers_do_not_fit);
 }
 
-bool host_fits(const cluster::NodeState& state, const cluster::Request& request) {
+std::optional<Refusal> host_shortage(const cluster::NodeState& state,
+                                     const cluster::Request& request) {
   const cluster::Host free = free_host(*state.node, state.usage);
-  return request.host.cpu_milli <= free.cpu_milli && request.host.memory_bytes <= free.memory_bytes;
+  if (request.host.cpu_milli > free.cpu_milli) return Refusal::no_cpu;
+  if (request.host.memory_bytes > free.memory_bytes) return Refusal::no_host_memory;
+  return std::nullopt;
 }
 
 }  // namespace slicefit::placement

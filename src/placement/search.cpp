@@ -12,7 +12,7 @@ namespace {
 using cluster::Ask;
 using cluster::Draft;
 using cluster::Grant;
-using cluster::Isolation;
+
 using hardware::CardSet;
 using hardware::contains;
 using hardware::only;
@@ -60,8 +60,9 @@ class Search {
   }
 
  private:
-  /// Lower is better: the worst link, the cost, how unevenly full the cards are, their memory.
-  using Key = std::tuple<double, double, double, std::int64_t>;
+  /// Lower is better: the worst link, the cost, how little is reused between phases, how empty the
+  /// cards are, and their memory.
+  using Key = std::tuple<double, double, std::int64_t, double, std::int64_t>;
 
   /// Sorts the asks into `wholes_` and `pieces_`. False if one of them cannot be served at all.
   bool gather() {
@@ -271,11 +272,12 @@ class Search {
       fullness += static_cast<double>(used_micro(card, draft_.after().cards[grant.card]));
       memory_mib += card.memory_mib;
     }
-    const Key key{-quality, std::round(cost.total() * 1e9), -fullness, memory_mib};
+    const std::int64_t charge = draft_.charge_micro();
+    const Key key{-quality, std::round(cost.total() * 1e9), phases_ > 1 ? charge : 0, -fullness,
+                  memory_mib};
     if (best_ && key >= best_key_) return;
     best_key_ = key;
-    best_ = {draft_.grants(), cost, draft_.charge_micro(), free_micro(node_, draft_.after()),
-             bottleneck};
+    best_ = {draft_.grants(), cost, charge, free_micro(node_, draft_.after()), bottleneck};
   }
 
   const cluster::NodeState& state_;

@@ -52,18 +52,18 @@ double load_of(const Draft& draft) {
 
 /// How many steps down their lists of wishes the pod's devices are, in all.
 double second_choices(const Draft& draft) {
+  static const cluster::Ask kClassless;
   double steps = 0;
   for (const cluster::Grant& grant : draft.grants()) {
     const cluster::Ask& ask = draft.request().asks[grant.ask];
-    // A named profile or a share has no choice of form; a bare `nvidia.com/gpu` can be anything.
+    // A named resource has one form. A share with no class is content with either sharing mode.
     if (ask.resource != cluster::kGpuResource) continue;
+    if (ask.sized() && (!ask.shares() || ask.isolations == kClassless.isolations)) continue;
     for (const cluster::Isolation wish : ask.isolations) {
       if (wish == grant.isolation) break;
       const bool sharing =
           wish == cluster::Isolation::mps || wish == cluster::Isolation::time_slice;
-      // Joining a card that is already shared wastes nothing, whichever mode it is in.
-      const bool joined = draft.before().cards[grant.card].memory > 0;
-      if (!ask.sized() || (ask.shares() && sharing && !joined)) steps += 1;
+      if (sharing || !ask.sized()) steps += 1;
     }
   }
   return steps;

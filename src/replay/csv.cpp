@@ -1,6 +1,8 @@
 #include "slicefit/replay/csv.hpp"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -95,13 +97,17 @@ Header find_header(std::span<const std::string_view> lines,
   return best;
 }
 
-/// Spreadsheets write a whole number as "8.0" or "8,00". With three zeros it could be 8000.
-std::string_view without_zero_decimals(std::string_view text) {
-  const auto point = text.find_first_of(".,");
-  if (point == std::string_view::npos) return text;
-  const std::string_view decimals = text.substr(point + 1);
-  const bool zeros = decimals.find_first_not_of('0') == std::string_view::npos;
-  return zeros && decimals.size() != 3 ? text.substr(0, point) : text;
+/// Spreadsheets also write a whole number as "8.0", "8,00" or "8.0E+03". "8.000" could be 8000.
+std::optional<std::int64_t> parse_whole(std::string text) {
+  std::ranges::replace(text, ',', '.');
+  const auto point = text.find('.');
+  const bool exponent = text.find_first_of("eE") != std::string::npos;
+  if (!exponent && point != std::string::npos && text.size() - point == 4) return std::nullopt;
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  const bool whole = error == std::errc{} && end == text.data() + text.size() &&
+                     std::abs(value) < 1e15 && value == std::floor(value);
+  return whole ? std::optional(static_cast<std::int64_t>(value)) : std::nullopt;
 }
 
 }  // namespace
@@ -161,7 +167,7 @@ std::int64_t CsvTable::Row::number(std::string_view column, std::int64_t most,
                                    std::optional<std::int64_t> fallback, std::int64_t least) const {
   if (fallback && text(column).empty()) return *fallback;
   const std::string_view cell = required(column);
-  const auto value = base::parse_integer(without_zero_decimals(cell));
+  const auto value = parse_whole(std::string(cell));
   if (!value || *value < least || *value > most) {
     throw error(column, fmt::format("{} is not a whole number from {} to {}, in digits alone",
                                     base::quote(cell), least, most));

@@ -87,18 +87,22 @@ FillResult fill(const std::vector<cluster::NodePtr>& nodes, std::span<const clus
   std::int64_t allocated = 0;
   FillResult result{.policy = policy, .capacity_cards = in_cards(capacity)};
   for (const cluster::Pod& pod : pods) {
-    auto binding = engine.schedule(pod, {}).value_or(engine::WriteBinding{});
+    const auto outcome = engine.schedule(pod, {});
+    Decision& decision = result.decisions.emplace_back(Decision{pod.ref.name, {}, {}});
+    if (const auto* binding = std::get_if<engine::WriteBinding>(&outcome)) {
+      decision.node = binding->node;
+      decision.devices = binding->record;
+    } else {
+      ++result.refused_pods;
+      ++result.refused_by_size[size_label(pod.request)];
+      ++result.refused_by_reason[std::get<placement::Refusal>(outcome)];
+    }
     learn_prices(engine);
     requested += sizer.micro(pod.request);
-    for (const cluster::Device& device : binding.record) allocated += device.size_micro;
+    for (const cluster::Device& device : decision.devices) allocated += device.size_micro;
     if (requested >= capacity && !result.allocated_at_full_load) {
       result.allocated_at_full_load = in_cards(allocated);
     }
-    if (binding.node.empty()) {
-      ++result.refused_pods;
-      ++result.refused_by_size[size_label(pod.request)];
-    }
-    result.decisions.push_back({pod.ref.name, std::move(binding.node), std::move(binding.record)});
   }
   result.requested_cards = in_cards(requested);
   result.allocated_cards = in_cards(allocated);
@@ -147,25 +151,6 @@ std::string placements_csv(std::span<const Decision> decisions) {
                         fmt::join(cards, "|"), fmt::join(starts, "|"));
   }
   return text;
-}
-
-std::string size_label(const cluster::Request& request) {
-  std::vector<std::string> parts;
-  for (const cluster::Ask& ask : request.asks) {
-    std::string size;
-    if (!ask.profile().empty()) {
-      size = ask.profile();
-    } else if (ask.memory_mib > 0) {
-      size = fmt::format("{} MiB", ask.memory_mib);
-    } else if (ask.memory_milli > 0) {
-      size = fmt::format("{} card", static_cast<double>(ask.memory_milli) / cluster::kCardMilli);
-    } else {
-      parts.push_back(fmt::format("{} card{}", ask.count, ask.count == 1 ? "" : "s"));
-      continue;
-    }
-    parts.push_back(ask.count == 1 ? size : fmt::format("{} x {}", ask.count, size));
-  }
-  return parts.empty() ? "no GPU" : fmt::to_string(fmt::join(parts, " + "));
 }
 
 }  // namespace slicefit::replay

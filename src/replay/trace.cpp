@@ -48,7 +48,8 @@ void apply_layout(Card& card, const std::string& layout, cluster::Stack stack) {
   if (text.empty() || text == "none") return;
   if (card.model->mig.profiles.empty()) {
     throw InputError(
-        fmt::format("model {} has no MIG that slicefit knows of", base::quote(card.product)));
+        fmt::format("model {} has no MIG that slicefit knows of; name it in full, as in A100-80GB",
+                    base::quote(card.product)));
   }
   if (text == "dynamic") {
     if (stack == cluster::Stack::stock) throw InputError("the stock plugin has no dynamic MIG");
@@ -160,7 +161,7 @@ cluster::Pod read_pod(const Row& row) {
   if (auto ask = read_ask(row)) {
     pod.request.asks.push_back(std::move(*ask));
     auto& models = pod.request.filter.models;
-    std::ranges::transform(base::split(row.text("gpu_spec"), "|"), std::back_inserter(models),
+    std::ranges::transform(base::split(row.text("gpu_spec"), "|,"), std::back_inserter(models),
                            hardware::model_key);
     std::ranges::sort(models);
     models.erase(std::unique(models.begin(), models.end()), models.end());

@@ -47,6 +47,16 @@ engine::FilterReply Core::filter(const kube::NodesCall& call) {
   }
 }
 
+std::string Core::settings_error() {
+  const std::scoped_lock lock(mutex_);
+  return settings_error_;
+}
+
+void Core::set_settings_error(std::string error) {
+  const std::scoped_lock lock(mutex_);
+  settings_error_ = std::move(error);
+}
+
 void Core::dispatch() {
   changed_.notify_all();
   for (engine::Effect& effect : engine_.take_effects()) {
@@ -94,7 +104,7 @@ void Core::settle(const engine::Settle& effect) {
     spdlog::warn("cannot learn whether pod {} was bound: {}", effect.pod.full_name(), error.what());
     return;
   }
-  with([&](Engine& engine, Instant now) { engine.settled(effect, std::move(pod), now); });
+  with([&](Engine& engine, Instant now) { engine.settled(effect, pod, now); });
 }
 
 }  // namespace slicefit::server

@@ -35,6 +35,10 @@ class Core {
   /// The engine's filter, waiting as long as the engine asks.
   [[nodiscard]] engine::FilterReply filter(const kube::NodesCall& call);
 
+  /// Why the settings file as it stands is not in force; empty if it is.
+  [[nodiscard]] std::string settings_error();
+  void set_settings_error(std::string error);
+
   void wait_for_prices() { pricer_.wait_until_idle(); }
 
  private:
@@ -58,6 +62,7 @@ class Core {
   std::mutex mutex_;
   std::condition_variable changed_;
   engine::Engine engine_;
+  std::string settings_error_;
   Worker pricer_;
   Worker waker_;
   Worker settler_;

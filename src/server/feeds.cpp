@@ -59,8 +59,8 @@ void apply_pods(Core& core, Change change, Instant listed) {
   auto pods = take_all<cluster::Pod>(change);
   core.with([&](Engine& engine, Instant now) {
     switch (change.type) {
-      case Change::Type::listed: engine.replace_pods(std::move(pods), listed, now); break;
-      case Change::Type::put: engine.put_pod(std::move(pods.front()), now); break;
+      case Change::Type::listed: engine.replace_pods(pods, listed, now); break;
+      case Change::Type::put: engine.put_pod(pods.front(), now); break;
       case Change::Type::removed: engine.remove_pod(pods.front().ref.uid, now); break;
     }
   });

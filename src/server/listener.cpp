@@ -63,7 +63,7 @@ Reply answer_post(const Handler& handler, const httplib::Request& request,
   return guarded(handler, body);
 }
 
-void send(Reply reply, httplib::Response& response) {
+void send(const Reply& reply, httplib::Response& response) {
   response.status = reply.status;
   response.set_content(reply.body, reply.content_type);
   if (reply.status == 413) response.set_header("Connection", "close");

@@ -7,7 +7,8 @@
 // The JSON behind `slicefit status` and `slicefit explain`.
 namespace slicefit::server {
 
-[[nodiscard]] std::string status_json(const engine::Snapshot& snapshot);
+[[nodiscard]] std::string status_json(const engine::Snapshot& snapshot,
+                                      const std::string& settings_error);
 [[nodiscard]] std::string explain_json(const engine::Explanation& explanation);
 
 }  // namespace slicefit::server

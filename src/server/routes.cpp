@@ -57,7 +57,7 @@ Routes read_routes(Core& core, Metrics& metrics) {
                  "text/plain; version=0.0.4; charset=utf-8"};
   };
   routes.get["/v1/status"] = [&](const std::string&) {
-    return Reply{.body = status_json(snapshot_of(core))};
+    return Reply{.body = status_json(snapshot_of(core), core.settings_error())};
   };
   routes.get["/v1/explain"] = [&](const std::string& pod) { return explain(core, pod); };
   return routes;

@@ -73,16 +73,16 @@ struct Service::Parts {
   /// caught half-written can be valid, and would turn quotas off for a moment.
   void watch_settings(std::string applied, const std::stop_token& stop) {
     std::string last = applied;
-    std::string last_error;
     while (pause(stop, kSettingsPoll)) {
       try {
         const std::string text = settings::read_settings_text(options.settings_file);
-        if (std::exchange(last, text) != text || text == applied) continue;
+        if (std::exchange(last, text) != text) continue;
+        if (text != applied) reload(text);
         applied = text;
-        last_error.clear();
-        reload(text);
+        core->set_settings_error({});
       } catch (const base::InputError& error) {
-        if (std::exchange(last_error, error.what()) == error.what()) continue;
+        if (core->settings_error() == error.what()) continue;
+        core->set_settings_error(error.what());
         metrics.count(Metrics::Counter::reloads, "rejected");
         spdlog::error("keeping the last good settings: {}", error.what());
       }

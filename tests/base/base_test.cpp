@@ -29,8 +29,8 @@ TEST_CASE("users' text stays text") {
 
 TEST_CASE("files are read as text, within a limit") {
   const test::TempFolder folder;
-  write_text(folder / "bom", "\xEF\xBB\xBFtext");
-  CHECK(read_text(folder / "bom", kMiB) == "text");
+  write_text(folder / "bom", "\xEF\xBB\xBFone\rtwo\r\n");
+  CHECK(read_text(folder / "bom", kMiB) == "one\ntwo\r\n");
   write_text(folder / "wide", std::string("t\0x\0", 4));
   CHECK_REFUSED(read_text(folder / "wide", kMiB), "not UTF-8");
   write_text(folder / "large", std::string(kMiB + 1, 'x'));

@@ -199,3 +199,24 @@ TEST_CASE("a pod left waiting from before a restart is woken once, unless it is 
   CHECK(std::get<Wake>(engine.take_effects().at(0)).pod.uid == "left");
   CHECK(engine.snapshot().waiting_pods == 0);
 }
+
+TEST_CASE("a class gets its first sharing mode while it can, and a pod with no class joins any") {
+  using cluster::Isolation;
+  Driver cluster(nodes({"a,3,A30"}),
+                 {.tenancy = {.classes = {{"try", {Isolation::time_slice, Isolation::mps}}}}});
+  cluster.run(pod("full", {share(24'000)}));
+  cluster::Pod trial = pod("trial", {share(100)});
+  trial.class_name = "try";
+  cluster.run(trial);
+  CHECK(cluster.last_binding.record.front().isolation == Isolation::time_slice);
+  cluster.run(pod("classless", {share(1'000)}));
+  CHECK(cluster.last_binding.record.front().card_index == 1);
+}
+
+TEST_CASE("a container goes where its pod's init container has paid for room") {
+  Driver cluster(nodes({"a,2,A100-80GB"}));
+  cluster.run(pod("large", {share(80'000)}));
+  cluster.run(pod("phased", {in("side", share(2'000), 0, 1), in("init", share(79'000), 0, 0),
+                             in("main", share(1'000), 1, 1)}));
+  CHECK(cluster.run(pod("small", {share(1'500)})) == "a");
+}

@@ -17,15 +17,17 @@ std::string pasted(const Topology& topology) {
   const std::string end = one_of({"\n", "\r\n", "\n\n"});
   const int columns = pick(1, 3);
   const bool underlined = chance(50);
-  std::string text = chance(50) ? "$ nvidia-smi topo -m" + end : "";
-  text += gap + (underlined ? "\x1b[4m" : "");
+  const std::string prefix = one_of({"", "", "> ", "node1: ", "\x1b[1;32m"});
+  std::string text =
+      chance(50) ? "GPU0 GPU1 traffic is slow:" + end + "$ nvidia-smi topo -m" + end : "";
+  text += prefix + gap + (underlined ? "\x1b[4m" : "");
   for (std::size_t at = 0; at < topology.devices(); ++at) text += name_of(topology, at) + gap;
   text += "CPU Affinity";
   if (columns > 1) text += gap + "NUMA Affinity";
   if (columns > 2) text += gap + "GPU NUMA ID";
   text += (underlined ? "\x1b[0m" : "") + end;
   for (std::size_t row = 0; row < topology.devices(); ++row) {
-    text += name_of(topology, row) + gap;
+    text.append(prefix).append(name_of(topology, row)).append(gap);
     for (std::size_t column = 0; column < topology.devices(); ++column) {
       text += row == column ? " X " : to_string(topology.link(row, column));
       const bool fused = column + 1 < topology.devices() && chance(10);
@@ -38,7 +40,10 @@ std::string pasted(const Topology& topology) {
     }
     text += end;
   }
-  return text + (chance(50) ? "Legend:\n  X    = Self\nNIC Legend:\n  NIC0: mlx5_0\n" : "");
+  return text +
+         (chance(50)
+              ? "Legend:\n  X    = Self\nNIC Legend:\n  NIC0: mlx5_0\nIs GPU0 system-bound?\n"
+              : "");
 }
 
 }  // namespace
@@ -62,10 +67,10 @@ TEST_CASE("a matrix reads the same however it was printed and pasted") {
 TEST_CASE("with no affinity cells, NUMA domains follow the links") {
   const Topology topology = parse_topo_matrix(
       "GPU0 GPU1 GPU2 CPU Affinity NUMA Affinity GPU NUMA ID\n"
-      "GPU0 X PHB SOC N/A\nGPU1 PHB X SOC N/A\nGPU2 SOC SOC X N/A\n",
+      "GPU0 X PHB NV1 N/A\nGPU1 PHB X SOC N/A\nGPU2 NV1 SOC X N/A\n",
       "old");
   CHECK(topology.numa_groups() == std::vector<std::vector<std::size_t>>{{0, 1}, {2}});
-  CHECK(to_string(topology.link(0, 2)) == "SYS");
+  CHECK(to_string(topology.link(1, 2)) == "SYS");
 }
 
 TEST_CASE("a damaged matrix is refused with its line") {
@@ -79,8 +84,11 @@ TEST_CASE("a damaged matrix is refused with its line") {
            {header + "GPU0 PIX X 0-3\n", "m:2: row GPU0 must have X in its own column"},
            {header + "GPU0 X PIX\nGPU1 SYS X\n", "m:3: row GPU1 gives SYS for gpu0"},
            {header + "GPU0 X PIX\nGPU1 PIX X\nGPU2 PIX PIX\n",
-            "m:4: the header has no column GPU2"},
-           {header + "GPU0 X PIX\nGPU1 PIX X\n" + header, "m:4: a second matrix"}}) {
+            "m:4: these cells belong to no column"},
+           {header + "GPU0 X PIX\nGPU1 PIX X\n" + header + "GPU0 X PIX\n",
+            "m:5: a second row GPU0"},
+           {"GPU0 GPU1\nNIC0 NIC1\nGPU0 X PIX\nSYS SYS\n",
+            "m:4: these cells belong to no column"}}) {
     CHECK_REFUSED(parse_topo_matrix(text, "m"), cause);
   }
 }

@@ -83,7 +83,7 @@ TEST_CASE("GPU resources are read by HAMi's rules") {
 TEST_CASE("a request that makes no sense is a problem, and still counts") {
   for (const cluster::Pod& pod :
        {with_limits(R"("nvidia.com/gpumem-percentage":"150")"),
-        with_limits(R"("nvidia.com/gpu":"1e18")"),
+        with_limits(R"("nvidia.com/gpu":"1e18")"), with_limits(R"("nvidia.com/gpumem":"12Gi")"),
         with_limits(R"("nvidia.com/gpu":"1")", R"("slicefit.io/policy":"tight")")}) {
     CHECK_FALSE(pod.problem.empty());
     CHECK(pod.request.asks.size() == 1);

@@ -41,8 +41,8 @@ TEST_CASE("a trace reads the same however a spreadsheet saved it") {
     for (int left = pick(1, 5); left > 0; --left) {
       const int cpu = pick(0, 99'000);
       const int milli = pick(1, 999);
-      rows.push_back(
-          {"pod", std::to_string(cpu) + one_of({"", ".0"}), "1", "2", std::to_string(milli)});
+      rows.push_back({"pod", std::to_string(cpu) + one_of({"", ".0", "0E-01"}), "1", "2",
+                      std::to_string(milli)});
       expected.push_back(
           {{cpu, 1 << 20}, {{.container = "main", .count = 2, .memory_milli = milli}}});
     }

@@ -70,7 +70,8 @@ class Commands(unittest.TestCase):
     def test_the_demo_repeats_and_beats_spreading(self):
         report = json.loads(slicefit("demo", "--format", "json"))
         self.assertEqual(json.loads(slicefit("demo", "--format", "json")), report)
-        self.assertGreater(report["slicefit"]["allocated_cards"], report["spread"]["allocated_cards"])
+        self.assertGreater(report["slicefit"]["allocated_cards"],
+                           report["spread"]["allocated_cards"])
         self.assertIn("h100-a", slicefit("demo"))
 
     def test_the_demo_behind_a_real_scheduler(self):
@@ -96,12 +97,13 @@ class Commands(unittest.TestCase):
 
     def test_the_alibaba_trace_is_packed_legally_and_tightly(self):
         folder = need_data("openb")
-        nodes, pods = folder / "openb_node_list_gpu_node.csv", folder / "arrivals_default_seed42.csv"
+        nodes = folder / "openb_node_list_gpu_node.csv"
+        pods = folder / "arrivals_default_seed42.csv"
         report = json.loads(slicefit("replay", "--nodes", nodes, "--pods", pods, "--format", "json",
                                      "--placements", self.folder / "out.csv"))
         self.assertGreaterEqual(report["results"][0]["allocated_percent_at_full_load"], 96.0)
-        left = {row["sn"]: [int(row["cpu_milli"]), int(row["memory_mib"]), *[1000] * int(row["gpu"])]
-                for row in rows(nodes)}
+        left = {row["sn"]: [int(row["cpu_milli"]), int(row["memory_mib"]),
+                            *[1000] * int(row["gpu"])] for row in rows(nodes)}
         for pod, decision in zip(rows(pods), rows(self.folder / "out.csv"), strict=True):
             cpu, memory, count, milli = (int(pod[key]) for key in
                                          ("cpu_milli", "memory_mib", "num_gpu", "gpu_milli"))

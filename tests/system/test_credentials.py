@@ -113,7 +113,8 @@ class Credentials(ClusterTest):
         (self.folder / "token").write_text(self.plane.token("slicefit"))
         scheduler = Path(programs.require("kube-scheduler"))
         env = {"PATH": f"{SLICEFIT.parent}:{scheduler.parent}:/usr/bin:/bin",
-               "KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": str(self.api.port)}
+               "KUBERNETES_SERVICE_HOST": "127.0.0.1",
+               "KUBERNETES_SERVICE_PORT": str(self.api.port)}
         mount = (f'mount -t tmpfs none /var/run && mkdir -p {SERVICE_ACCOUNT} && '
                  f'cp "$0/token" {SERVICE_ACCOUNT} && '
                  f'cp "$0/apiserver.crt" {SERVICE_ACCOUNT}/ca.crt && exec "$@"')

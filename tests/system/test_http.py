@@ -36,8 +36,8 @@ class Http(unittest.TestCase):
     def tearDown(self):
         self.assertEqual(self.extender.process.terminate(), 0, self.extender.process.output())
 
-    def assert_still_serves(self):
-        self.assertEqual(self.extender.filter(whole("probe"), NAMES)["NodeNames"], NAMES)
+    def passing_nodes(self):
+        return self.extender.filter(whole("probe"), NAMES)["NodeNames"]
 
     def captured(self, name):
         return json.loads((need_data("extender-calls") / f"{name}.json").read_text())
@@ -110,7 +110,7 @@ class Http(unittest.TestCase):
                 status, text = self.extender.request("POST", path, body.encode())
                 self.assertEqual(status, 400)
                 self.assertIn(cause, json.loads(text)["Error"])
-        self.assert_still_serves()
+        self.assertEqual(self.passing_nodes(), NAMES)
 
     def test_large_bodies_are_refused_however_they_are_sent(self):
         block = b" " * MIB
@@ -122,7 +122,7 @@ class Http(unittest.TestCase):
                 self.assertEqual(self.extender.request("POST", "/filter", body, headers)[0], 413)
         for method in ("POST", "PUT"):
             self.assertEqual(self.extender.request(method, "/filtr", iter([block] * 65))[0], 413)
-        self.assert_still_serves()
+        self.assertEqual(self.passing_nodes(), NAMES)
 
     def test_a_body_that_curl_types_as_a_form_is_read(self):
         body = json.dumps({"Pod": whole("a"), "NodeNames": NAMES}).ljust(20_000).encode()
@@ -147,10 +147,11 @@ class Http(unittest.TestCase):
 
     def test_good_settings_are_reloaded_and_bad_ones_are_not(self):
         self.settings.write_text("fastPath: true\n")
-        wait_for("the reload", lambda: self.extender.filter(whole("a"), NAMES)["NodeNames"] == ["n1"])
+        wait_for("the reload", lambda: len(self.passing_nodes()) == 1)
         self.settings.write_text("fastPath: false\nwieghts: {}\n")
-        wait_for("the refusal", lambda: "settings.yaml:2: wieghts" in self.extender.process.output())
-        self.assertEqual(self.extender.filter(whole("a"), NAMES)["NodeNames"], ["n1"])
+        error = wait_for("the refusal", lambda: self.extender.status().get("settings_error"))
+        self.assertIn("settings.yaml:2: wieghts", error)
+        self.assertEqual(self.passing_nodes(), ["n1"])
 
     def test_prometheus_scrapes_the_metrics(self):
         need("prometheus")

@@ -191,7 +191,8 @@ class Waiting(ClusterTest):
         self.create(whole("p"))
         self.refused("p", "p is poison")
         self.assertEqual(self.run_pod(whole("q")), "n1")
-        self.assertIn("p is poison", slicefit("explain", "default/p", "--server", self.extender.url))
+        self.assertIn("p is poison",
+                      slicefit("explain", "default/p", "--server", self.extender.url))
         events = self.api.items("/api/v1/namespaces/default/events")
         self.assertEqual({event["reason"] for event in events
                           if event["involvedObject"]["name"] == "p"}, {"FailedScheduling"})
@@ -214,7 +215,7 @@ class Waiting(ClusterTest):
         explained = slicefit("explain", "default/stuck", "--server", self.extender.url)
         self.assertIn("position 1 of 1", explained)
         self.assertIn("Remedy:   Ask for no more than the largest free share", explained)
-        self.assertRegex(explained, r"fragmented +0 +10576 +21152 ")
+        self.assertRegex(explained, r"fragmented +A30 +0 +10576 +21152 ")
 
         self.settings.write_text(json.dumps(quota(1.5)))
         wait_for("the new settings", lambda: self.extender.status()["teams"])
@@ -261,7 +262,7 @@ class MigPlacement(ClusterTest):
 
     def test_scattered_instances_refuse_a_large_profile(self):
         self.start(self.CARD)
-        starts = {f"small-{count}": self.start_of(f"small-{count}", "1g.10gb") for count in range(7)}
+        starts = {name: self.start_of(name, "1g.10gb") for name in "abcdefg"}
         for name in (name for name, start in starts.items() if start not in (0, 1, 5)):
             self.api.delete_pod(name)
         self.create(pod("large", {"nvidia.com/mig-3g.40gb": 1}))

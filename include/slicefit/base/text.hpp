@@ -23,6 +23,9 @@ namespace slicefit::base {
 /// `text` with control characters replaced, so that it cannot steer a terminal or split a log line.
 [[nodiscard]] std::string printable(std::string_view text);
 
+/// "1 card", "2 cards", "0.5 cards".
+[[nodiscard]] std::string counted(double count, std::string_view noun);
+
 /// A user's value for a message: printable, shortened and in quotes.
 [[nodiscard]] std::string quote(std::string_view text);
 

@@ -98,6 +98,9 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
+/// A request's GPUs for people: "2 cards", "0.47 card", "8192 MiB", "3g.40gb", "no GPU".
+[[nodiscard]] std::string size_label(const Request& request);
+
 /// Equal for requests that differ at most in their containers' names.
 [[nodiscard]] base::Fingerprint fingerprint(const Request& request);
 

@@ -38,8 +38,8 @@ class Engine {
   void put_node(cluster::NodePtr node);
   void remove_node(const std::string& name);
   /// `pods` is a complete list that was asked for at `listed`. Pods first heard of since then stay.
-  void replace_pods(std::vector<cluster::Pod> pods, Instant listed, Instant now);
-  void put_pod(cluster::Pod pod, Instant now);
+  void replace_pods(const std::vector<cluster::Pod>& pods, Instant listed, Instant now);
+  void put_pod(const cluster::Pod& pod, Instant now);
   void remove_pod(const std::string& uid, Instant now);
   /// False until a complete list of nodes and one of pods have come. No GPU is given out before.
   [[nodiscard]] bool ready() const;
@@ -62,11 +62,12 @@ class Engine {
                    Instant now);
 
   /// Tells the engine of a pod that was read on its own and not through the watch.
-  void introduce(cluster::Pod pod, Instant now);
+  void introduce(const cluster::Pod& pod, Instant now);
 
   /// Filter, prioritize and bind in one step over every node, for replay. Here CPU and memory bind
-  /// pods without GPUs too, as no scheduler has checked them. Nothing if the pod fits nowhere.
-  std::optional<WriteBinding> schedule(const cluster::Pod& pod, Instant now);
+  /// pods without GPUs too, as no scheduler has checked them. If the pod fits nowhere, it gives the
+  /// refusal that came closest.
+  std::variant<WriteBinding, placement::Refusal> schedule(const cluster::Pod& pod, Instant now);
 
   // Time, settings, and answers to effects.
 
@@ -75,7 +76,7 @@ class Engine {
   void configure(Options options);
   void set_prices(placement::PricesPtr prices);
   /// `pod` is the pod as the API server had it after the write, or nothing if it is gone.
-  void settled(const Settle& effect, std::optional<cluster::Pod> pod, Instant now);
+  void settled(const Settle& effect, const std::optional<cluster::Pod>& pod, Instant now);
   /// The effects that have come up since the last call.
   [[nodiscard]] std::vector<Effect> take_effects();
 

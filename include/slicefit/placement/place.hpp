@@ -34,7 +34,8 @@ enum class Effort : std::uint8_t { quick, full };
 [[nodiscard]] Outcome place(const cluster::NodeState& state, const cluster::Request& request,
                             const Objective& objective, Effort effort = Effort::full);
 
-/// True if the node has the CPU and memory that the request asks for.
-[[nodiscard]] bool host_fits(const cluster::NodeState& state, const cluster::Request& request);
+/// Which of CPU and memory the node lacks for the request, if either.
+[[nodiscard]] std::optional<Refusal> host_shortage(const cluster::NodeState& state,
+                                                   const cluster::Request& request);
 
 }  // namespace slicefit::placement

@@ -6,7 +6,8 @@
 
 namespace slicefit::placement {
 
-/// Why a pod does not go on a node. A fault is never one of these.
+/// Why a pod does not go on a node. A fault is never one of these. Of two refusals, the greater
+/// came closer to a fit.
 enum class Refusal : std::uint8_t {
   // Nothing that leaves the node would help.
   unknown_node,

@@ -30,6 +30,7 @@ struct FillResult {
   std::size_t empty_nodes = 0;
   std::size_t refused_pods = 0;
   std::map<std::string, std::size_t> refused_by_size{};
+  std::map<placement::Refusal, std::size_t> refused_by_reason{};
 };
 
 /// Pods arrive in order and never leave; one that fits nowhere is dropped.
@@ -47,8 +48,5 @@ struct FillResult {
 
 /// The placements file: `pod,event,node,gpus,mig_start`.
 [[nodiscard]] std::string placements_csv(std::span<const Decision> decisions);
-
-/// A request's GPUs for people: "2 cards", "0.47 card", "8192 MiB", "3g.40gb", "no GPU".
-[[nodiscard]] std::string size_label(const cluster::Request& request);
 
 }  // namespace slicefit::replay

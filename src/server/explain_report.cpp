@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <bit>
+
+#include "report_parts.hpp"
+#include "reports.hpp"
+
+namespace slicefit::server {
+namespace {
+
+using cluster::in_cards;
+using placement::Refusal;
+
+/// What is free on a node, in the terms in which it can be short.
+Json room_json(const cluster::NodeState& state) {
+  const cluster::Node& node = *state.node;
+  std::int64_t largest_mib = 0;
+  std::int64_t total_mib = 0;
+  int slices = 0;
+  for (std::size_t at = 0; at < node.cards.size(); ++at) {
+    const cluster::Card& card = node.cards[at];
+    const cluster::CardUse& use = state.usage.cards[at];
+    if (!card.healthy || use.whole || card.mode == cluster::CardMode::partitioned) continue;
+    if (card.mode == cluster::CardMode::dynamic_mig) {
+      slices += card.model->mig.memory_slices - std::popcount(use.slices);
+    } else if (card.memory_mib > 0) {
+      largest_mib = std::max(largest_mib, (card.capacity() - use.memory) / 1000);
+      total_mib += (card.capacity() - use.memory) / 1000;
+    }
+  }
+  const cluster::Host host = free_host(node, state.usage);
+  return {{"idle_cards", hardware::size_of(idle_cards(node, state.usage))},
+          {"free_cards", in_cards(free_micro(node, state.usage))},
+          {"largest_free_mib", largest_mib},
+          {"total_free_mib", total_mib},
+          {"free_mig_slices", slices},
+          {"free_cpu_milli", host.cpu_milli},
+          {"free_memory_mib", host.memory_bytes >> 20}};
+}
+
+Json verdict_json(const engine::NodeVerdict& verdict) {
+  const cluster::Node& node = *verdict.state.node;
+  const auto* placed = std::get_if<placement::Placement>(&verdict.outcome);
+  Json json{{"name", node.name}, {"fits", placed != nullptr}, {"room", room_json(verdict.state)}};
+  if (!node.cards.empty()) json["model"] = node.cards.front().model->id;
+  if (placed == nullptr) {
+    const placement::RefusalText& text = text_of(std::get<Refusal>(verdict.outcome));
+    json.update({{"code", text.code}, {"reason", text.sentence}});
+    if (!node.sidelined.empty()) json["detail"] = node.sidelined;
+    return json;
+  }
+  const placement::Terms& cost = placed->cost;
+  json["cards"] = Json::array();
+  for (const cluster::Grant& grant : placed->grants) json["cards"].push_back(grant.card);
+  if (placed->bottleneck) json["bottleneck"] = to_string(*placed->bottleneck);
+  json["cost"] = {
+      {"total", rounded(cost.total())},     {"fragmentation", rounded(cost.fragmentation)},
+      {"scarcity", rounded(cost.scarcity)}, {"whole_node", rounded(cost.whole_node)},
+      {"topology", rounded(cost.topology)}, {"isolation", rounded(cost.isolation)},
+      {"load", rounded(cost.load)}};
+  return json;
+}
+
+/// The remedy for the refusal that came closest to a fit.
+std::string remedy_for(const engine::Explanation& explanation) {
+  Refusal closest = Refusal::unknown_node;
+  for (const engine::NodeVerdict& verdict : explanation.nodes) {
+    const auto* refusal = std::get_if<Refusal>(&verdict.outcome);
+    if (refusal == nullptr) {
+      return explanation.bind_error.empty()
+                 ? "slicefit has room for it. If it stays pending, `kubectl describe pod` shows "
+                   "which of kube-scheduler's own checks keeps it off those nodes."
+                 : "slicefit has room for it. Remove the cause of the failed bind; the scheduler "
+                   "retries.";
+    }
+    closest = std::max(closest, *refusal);
+  }
+  return std::string(text_of(closest).remedy);
+}
+
+}  // namespace
+
+std::string explain_json(const engine::Explanation& explanation) {
+  const cluster::Pod& pod = explanation.pod;
+  Json json{{"pod", pod.ref.full_name()},
+            {"uid", pod.ref.uid},
+            {"request",
+             {{"gpus", size_label(pod.request)},
+              {"cpu_milli", pod.request.host.cpu_milli},
+              {"memory_mib", pod.request.host.memory_bytes >> 20}}},
+            {"state", explanation.queue_position > 0 ? "waiting" : "pending"}};
+  const cluster::CardFilter& filter = pod.request.filter;
+  for (const auto& [key, list] : {std::pair("models", &filter.models),
+                                  {"use_types", &filter.use_types},
+                                  {"avoid_types", &filter.avoid_types},
+                                  {"use_uuids", &filter.use_uuids},
+                                  {"avoid_uuids", &filter.avoid_uuids}}) {
+    if (!list->empty()) json["request"]["cards"][key] = *list;
+  }
+  if (!pod.problem.empty()) json["problem"] = pod.problem;
+  if (!explanation.bind_error.empty()) json["bind_error"] = explanation.bind_error;
+  if (explanation.team) json["team"] = team_json(*explanation.team);
+  if (explanation.holding) {
+    json.update(tenant_json(*explanation.holding));
+    json["node"] = explanation.node;
+    return dump(json);
+  }
+  if (explanation.queue_position > 0) {
+    json["queue"] = {{"position", explanation.queue_position},
+                     {"length", explanation.waiting_pods}};
+  }
+  json["remedy"] = remedy_for(explanation);
+  json["nodes"] = Json::array();
+  for (const engine::NodeVerdict& verdict : explanation.nodes) {
+    json["nodes"].push_back(verdict_json(verdict));
+  }
+  return dump(json);
+}
+
+}  // namespace slicefit::server

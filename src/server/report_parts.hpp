@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include <nlohmann/json.hpp>
+
+#include "slicefit/engine/views.hpp"
+
+// What the status and explain reports have in common.
+namespace slicefit::server {
+
+using Json = nlohmann::ordered_json;
+
+[[nodiscard]] std::string dump(const Json& json);
+[[nodiscard]] double rounded(double cards);
+[[nodiscard]] Json tenant_json(const engine::TenantView& tenant);
+[[nodiscard]] Json team_json(const engine::TeamView& view);
+
+}  // namespace slicefit::server
