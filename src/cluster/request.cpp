@@ -71,6 +71,7 @@ std::string size_label(const Request& request) {
   if (request.asks.empty()) return "no GPU";
   const int main_phase = std::ranges::max(request.asks, {}, &Ask::last_phase).last_phase;
   std::vector<std::string> parts;
+  parts.reserve(request.asks.size());
   for (const Ask& ask : request.asks) {
     parts.push_back(size_label(ask) + (ask.last_phase < main_phase ? " during init only" : ""));
   }

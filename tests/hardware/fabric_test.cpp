@@ -62,7 +62,8 @@ TEST_CASE("the chosen set has the best bottleneck, and then leaves the best sets
   rc::prop("against every subset", [] {
     const auto gpus = static_cast<std::size_t>(pick(2, 8));
     const Fabric fabric(random_topology(gpus), 25);
-    const CardSet idle = static_cast<CardSet>(pick(1, 255) | pick(1, 255) | 1) & first_cards(gpus);
+    const CardSet idle =
+        first_cards(gpus) & ~static_cast<CardSet>(pick(0, 255) & pick(0, 254) & ~1);
     const auto count = static_cast<std::size_t>(pick(1, static_cast<int>(size_of(idle))));
     const auto left_by = [&](CardSet set) {
       return best_split(fabric, idle ^ set, 2) + best_split(fabric, idle ^ set, 4);

@@ -115,7 +115,7 @@ TEST_CASE("the catalogue agrees with the reference table") {
       CHECK(each_start(profile->starts) == known["starts"].get<std::vector<int>>());
       CHECK(profile->memory_mib ==
             (known["usable_mib"].is_null() ? 0 : known["usable_mib"].get<int>()));
-      CHECK(cluster::mig_resource(profile->name) == known["k8s_resource"]);
+      CHECK(cluster::mig_resource(profile->name) == known["k8s_resource"].get<std::string>());
     }
   }
 }

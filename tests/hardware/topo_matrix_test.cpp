@@ -85,8 +85,7 @@ TEST_CASE("a damaged matrix is refused with its line") {
            {header + "GPU0 X PIX\nGPU1 SYS X\n", "m:3: row GPU1 gives SYS for gpu0"},
            {header + "GPU0 X PIX\nGPU1 PIX X\nGPU2 PIX PIX\n",
             "m:4: these cells belong to no column"},
-           {header + "GPU0 X PIX\nGPU1 PIX X\n" + header + "GPU0 X PIX\n",
-            "m:5: a second row GPU0"},
+           {header + "GPU0 X PIX\nGPU1 PIX X\nGPU0 GPU1\nGPU0 X PIX\n", "m:5: a second row GPU0"},
            {"GPU0 GPU1\nNIC0 NIC1\nGPU0 X PIX\nSYS SYS\n",
             "m:4: these cells belong to no column"}}) {
     CHECK_REFUSED(parse_topo_matrix(text, "m"), cause);

@@ -17,15 +17,16 @@ std::string saved(std::vector<Cells> rows) {
   const std::string delimiter = one_of({",", ";", "\t"});
   const std::string end = one_of({"\n", "\r\n", "\r"});
   const int turn = pick(0, 4);
-  const bool quoted = chance(30);
+  const std::string mark = chance(30) ? "\"" : "";
   if (chance(30)) rows.front() = {"Name", "CPU_MILLI", "Memory MiB", " num_gpu ", "gpu_milli"};
   std::string text = chance(30) ? "Pods, \"May" + end + end : "";
   for (Cells& row : rows) {
     std::ranges::rotate(row, row.begin() + turn);
-    for (const std::string& cell : row) text += (quoted ? '"' + cell + '"' : cell) + delimiter;
+    for (const std::string& cell : row)
+      text.append(mark).append(cell).append(mark).append(delimiter);
     if (chance(50)) text.pop_back();
     text += end;
-    if (chance(20)) text += (chance(50) ? delimiter + delimiter : "") + end;
+    if (chance(20)) text.append(chance(50) ? delimiter : "").append(end);
   }
   return text;
 }
