@@ -82,8 +82,9 @@ class Seater {
   /// Seats a holding where it was guessed to be, if that is still possible.
   std::optional<Seat> by_guess(const Holding& holding, const std::vector<Device>& devices) {
     const auto resolved = resolve(node_, holding, devices);
+    if (!resolved || resolved->card_lost) return std::nullopt;
     Draft draft(node_, usage_, holding.request);
-    if (!resolved || resolved->card_lost || !add_all(draft, resolved->grants)) return std::nullopt;
+    if (!add_all(draft, resolved->grants)) return std::nullopt;
     return take(draft, devices, Accuracy::estimated);
   }
 

@@ -38,8 +38,11 @@ void wake_pods(Engine::State& state) {
   const auto fits = [&](const std::string& uid, Wait& wait, const std::vector<std::string>& nodes,
                         bool anywhere) {
     std::vector<const cluster::Ledger::Entry*> entries;
-    if (anywhere) entries = state.ledger.entries();
-    for (const std::string& node : nodes) entries.push_back(state.ledger.entry(node));
+    if (anywhere) {
+      entries = state.ledger.entries();
+    } else {
+      for (const std::string& node : nodes) entries.push_back(state.ledger.entry(node));
+    }
     std::erase_if(entries, [&](const auto* entry) {
       return entry == nullptr ||
              (entry->order < wait.offered.size() && !wait.offered[entry->order]);

@@ -9,6 +9,14 @@ using cluster::HoldState;
 using cluster::Ledger;
 using placement::Refusal;
 
+namespace {
+
+bool yields_to(const cluster::Holding& held, const cluster::Pod& pod) {
+  return held.state == HoldState::tentative && held.priority <= pod.priority;
+}
+
+}  // namespace
+
 bool better(const Candidate& a, const Candidate& b) {
   const auto key = [](const Candidate& candidate) {
     return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested,
@@ -38,8 +46,7 @@ std::int64_t Engine::State::headroom_micro(const std::string& uid,
 cluster::NodeState Engine::State::view_for(const Ledger::Entry& entry, const cluster::Pod& pod,
                                            bool contest) {
   return Ledger::without(entry, [&](const cluster::Holding& held) {
-    return held.owner.uid == pod.ref.uid ||
-           (contest && held.state == HoldState::tentative && held.priority <= pod.priority);
+    return held.owner.uid == pod.ref.uid || (contest && yields_to(held, pod));
   });
 }
 
@@ -102,8 +109,7 @@ placement::Outcome Engine::State::take(const cluster::Pod& pod, const tenancy::S
   if (placed == nullptr) return outcome;
   if (candidate.contested) {
     for (const cluster::Holding* held : std::vector(entry.holdings)) {
-      const bool yields = held->state == HoldState::tentative && held->priority <= pod.priority;
-      if (yields) release(std::string(held->owner.uid));
+      if (yields_to(*held, pod)) release(std::string(held->owner.uid));
     }
   }
   if (const auto* held = ledger.holding(pod.ref.uid);
