@@ -7,9 +7,12 @@ weights:
   fragmentation: 1.0
   topology: 0.3
   scarcity: 0.05
+  contention: 0.5
   wholeCard: 0.02
   wholeNode: 0.05
+  drain: 1.0
   host: 0.3
+  cpuRemnant: 0.2
   isolation: 2.0
 
 # pack or spread, for pods without the slicefit.io/policy annotation.

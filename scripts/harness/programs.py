@@ -9,9 +9,9 @@ from pathlib import Path
 from . import CACHE, DATA
 
 NEEDED = ("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
-# Each is used by one test, which is skipped without it.
-OPTIONAL = ("kube-controller-manager", "prometheus")
-PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "prometheus")
+# Each is used by a test or two, which are skipped without it. The last three are Debian's.
+OPTIONAL = ("kube-controller-manager", "chromium", "prometheus", "promtool")
+PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34")
 PREFIX = CACHE / "control-plane"
 
 
@@ -47,7 +47,8 @@ def install(names: tuple[str, ...] = NEEDED) -> None:
 
 def advice(names: list[str]) -> str:
     return (f"Not found: {', '.join(names)}. Put them on PATH or in KUBEBUILDER_ASSETS, or "
-            "install micromamba, mamba or conda so that they can be fetched from conda-forge.")
+            "install micromamba, mamba or conda so that the control plane can be fetched from "
+            "conda-forge. Debian's packages chromium and prometheus have the rest.")
 
 
 def ensure() -> None:

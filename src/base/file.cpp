@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <fstream>
 #include <system_error>
+#include <vector>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -54,19 +55,38 @@ std::string read_text(const fs::path& path, std::size_t limit_bytes) {
   return text;
 }
 
-void write_text(const fs::path& path, std::string_view text) {
+fs::path make_folder(const fs::path& path) {
   std::error_code error;
-  const auto existing = fs::symlink_status(path, error);
-  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
+  fs::create_directories(path, error);
+  if (error) throw failure("make the folder", path, error.value());
+  return path;
+}
+
+void write_texts(std::span<const TextFile> files) {
+  std::error_code ignored;
+  std::vector<std::pair<fs::path, fs::path>> drafts;
+  const auto check = [&](bool done, const fs::path& path) {
+    if (done) return;
+    const int cause = errno;
+    for (const auto& [draft, target] : drafts) fs::remove(draft, ignored);
+    throw failure("write", path, cause);
+  };
+  for (const auto& [path, text] : files) {
+    const auto existing = fs::symlink_status(path, ignored);
     // A link, pipe or device is written through; renaming over it would replace it.
-    if (!write_in_place(path, text)) throw failure("write", path, errno);
-    return;
+    const bool through = fs::exists(existing) && !fs::is_regular_file(existing);
+    if (!through) drafts.emplace_back(fmt::format("{}.{}.tmp", path.string(), ::getpid()), path);
+    check(write_in_place(through ? path : drafts.back().first, text), path);
+    if (fs::is_regular_file(existing))
+      fs::permissions(drafts.back().first, existing.permissions(), ignored);
   }
-  const fs::path draft = fmt::format("{}.{}.tmp", path.string(), ::getpid());
-  if (write_in_place(draft, text) && std::rename(draft.c_str(), path.c_str()) == 0) return;
-  const int cause = errno;
-  fs::remove(draft, error);
-  throw failure("write", path, cause);
+  for (const auto& [draft, target] : drafts) {
+    check(std::rename(draft.c_str(), target.c_str()) == 0, target);
+  }
+}
+
+void write_text(const fs::path& path, std::string text) {
+  write_texts(std::array{TextFile{path, std::move(text)}});
 }
 
 }  // namespace slicefit::base

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "slicefit/base/error.hpp"
 #include "slicefit/server/service.hpp"
 
 namespace slicefit::cli {
@@ -18,6 +19,13 @@ Flag config_flag(std::string& path) { return {"--config", &path, "FILE", "The se
 Flag server_flag(std::string& url) {
   url = server::Address{}.url();
   return {"--server,--url", &url, "URL", "A running slicefit"};
+}
+
+std::size_t count_of(std::string_view flag, std::optional<int> value, int fallback, int most) {
+  if (value && (*value < 1 || *value > most)) {
+    throw base::InputError(fmt::format("{} must be from 1 to {}", flag, most));
+  }
+  return static_cast<std::size_t>(value.value_or(fallback));
 }
 
 }  // namespace slicefit::cli

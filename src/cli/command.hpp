@@ -12,7 +12,9 @@ namespace slicefit::cli {
 /// only main.cpp pays for compiling the parser.
 struct Flag {
   std::string name;
-  std::variant<std::string*, bool*, std::optional<int>*, std::optional<double>*> value;
+  std::variant<std::string*, bool*, std::optional<int>*, std::optional<double>*,
+               std::vector<std::string>*>
+      value;
   std::string placeholder;
   std::string help;
   bool required = false;
@@ -32,6 +34,10 @@ struct Command {
 [[nodiscard]] Flag config_flag(std::string& path);
 [[nodiscard]] Flag server_flag(std::string& url);
 
+/// Throws InputError unless `value`, if given, is from 1 to `most`. Gives it, or else `fallback`.
+[[nodiscard]] std::size_t count_of(std::string_view flag, std::optional<int> value, int fallback,
+                                   int most);
+
 [[nodiscard]] Command serve_command();
 [[nodiscard]] Command scheduler_config_command();
 [[nodiscard]] Command check_config_command();
@@ -40,5 +46,9 @@ struct Command {
 [[nodiscard]] Command demo_command();
 [[nodiscard]] Command topology_command();
 [[nodiscard]] Command replay_command();
+[[nodiscard]] Command generate_command();
+[[nodiscard]] Command export_command();
+[[nodiscard]] Command tune_command();
+[[nodiscard]] Command layout_command();
 
 }  // namespace slicefit::cli

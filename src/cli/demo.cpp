@@ -6,8 +6,8 @@
 
 #include "slicefit/kube/objects.hpp"
 #include "slicefit/net/client.hpp"
-#include "slicefit/replay/fill.hpp"
 #include "slicefit/replay/sample.hpp"
+#include "slicefit/replay/simulation.hpp"
 #include "slicefit/settings/settings.hpp"
 
 #include "command.hpp"
@@ -63,14 +63,13 @@ Json outcome_json(const std::vector<const cluster::Pod*>& refused, double alloca
 }
 
 /// The same pods under kube-scheduler's default scoring, replayed.
-Json spread_outcome(const std::vector<cluster::NodePtr>& nodes,
-                    const std::vector<cluster::Pod>& pods) {
-  const replay::FillResult result = replay::fill(nodes, pods, "spread", {});
+Json spread_outcome(const replay::Scenario& scenario) {
+  const replay::Result result = simulate(scenario, {.policy = "spread", .decisions = true});
   std::vector<const cluster::Pod*> refused;
-  for (std::size_t at = 0; at < pods.size(); ++at) {
-    if (result.decisions[at].node.empty()) refused.push_back(&pods[at]);
+  for (std::size_t at = 0; at < result.decisions.size(); ++at) {
+    if (result.decisions[at].node.empty()) refused.push_back(&scenario.workload.row(at));
   }
-  return outcome_json(refused, result.allocated_cards);
+  return outcome_json(refused, result.level.allocated_cards);
 }
 
 void print_report(const Json& report) {
@@ -104,8 +103,9 @@ void print_manifests(const std::vector<cluster::NodePtr>& nodes, std::vector<clu
 void run_demo(const Args& args) {
   const auto nodes =
       replay::sample_cluster(hardware::Catalogue(settings::read_settings(args.config).cards));
-  const auto pods =
+  const auto workload =
       replay::sample_workload(nodes, kLoad, static_cast<std::uint64_t>(args.seed.value_or(1)));
+  const std::vector<cluster::Pod>& pods = *workload.rows;
   if (args.manifests) return print_manifests(nodes, pods);
 
   server::Options options{.settings_file = args.config, .cluster = replay::sample_cluster};
@@ -125,7 +125,7 @@ void run_demo(const Args& args) {
   const Json status = fetch_report(url, "/v1/status");
   const Json report{{"pods", pods.size()},
                     {"slicefit", outcome_json(refused, status.at("allocated"))},
-                    {"spread", spread_outcome(nodes, pods)},
+                    {"spread", spread_outcome({nodes, workload})},
                     {"status", status}};
   args.format == "json" ? print_json(report) : print_report(report);
   if (!args.keep) return;

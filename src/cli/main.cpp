@@ -23,6 +23,8 @@ void add_flag(CLI::App& app, const Flag& flag) {
       return app.add_flag(flag.name, *value, flag.help);
     } else if constexpr (std::is_same_v<Value, std::string>) {
       return app.add_option(flag.name, *value, flag.help)->default_str(*value);
+    } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
+      return app.add_option(flag.name, *value, flag.help);
     } else {
       return app.add_option_function<typename Value::value_type>(
           flag.name, [value](const auto& given) { *value = given; }, flag.help);
@@ -38,7 +40,9 @@ int run(int argc, char** argv) {
   const std::vector<Command> commands{cli::serve_command(),        cli::scheduler_config_command(),
                                       cli::check_config_command(), cli::status_command(),
                                       cli::explain_command(),      cli::demo_command(),
-                                      cli::topology_command(),     cli::replay_command()};
+                                      cli::topology_command(),     cli::replay_command(),
+                                      cli::generate_command(),     cli::export_command(),
+                                      cli::tune_command(),         cli::layout_command()};
   CLI::App app("A GPU scheduler extender for Kubernetes that puts each pod where it wastes least.",
                "slicefit");
   app.set_version_flag("--version", "slicefit " SLICEFIT_VERSION);

@@ -10,22 +10,37 @@
 
 namespace slicefit::cli {
 
-void print_table(const Table& rows) {
+std::string table_text(const Table& rows) {
+  const auto is_continuation = [](char byte) { return (byte & 0xC0) == 0x80; };
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (std::size_t at = 0; at < row.size(); ++at)
-      widths[at] = std::max(widths[at], row[at].size());
+      widths[at] =
+          std::max(widths[at], row[at].size() - static_cast<std::size_t>(std::ranges::count_if(
+                                                    row[at], is_continuation)));
   }
+  std::string text;
   for (const auto& row : rows) {
     std::string line;
     for (std::size_t at = 0; at < row.size(); ++at) {
       line +=
           fmt::format("{:{}}  ", base::printable(row[at]), std::max<std::size_t>(1, widths[at]));
     }
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+    text.append(line, 0, line.find_last_not_of(' ') + 1).push_back('\n');
   }
+  return text;
 }
+
+std::string as_comment(std::string_view text) {
+  std::string comment;
+  for (const std::string_view line : base::lines(base::trim(text))) {
+    comment += fmt::format("#{}{}\n", line.empty() ? "" : " ", line);
+  }
+  return comment;
+}
+
+void print_table(const Table& rows) { fmt::print("{}", table_text(rows)); }
 
 void print_section(const Table& rows) {
   if (rows.size() < 2) return;

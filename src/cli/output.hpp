@@ -10,7 +10,10 @@ namespace slicefit::cli {
 using Json = nlohmann::ordered_json;
 using Table = std::vector<std::vector<std::string>>;
 
-/// Prints rows in aligned columns. Control characters in cells are replaced.
+/// Rows in aligned columns. Control characters in cells are replaced.
+[[nodiscard]] std::string table_text(const Table& rows);
+/// Every line as a YAML comment.
+[[nodiscard]] std::string as_comment(std::string_view text);
 void print_table(const Table& rows);
 /// A further table after a blank line, unless it has only its header.
 void print_section(const Table& rows);

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "slicefit/base/error.hpp"
+#include "slicefit/base/file.hpp"
 #include "slicefit/replay/trace.hpp"
 
 #include "command.hpp"
@@ -11,12 +12,18 @@
 namespace slicefit::cli {
 namespace {
 
+constexpr int kDefaultTraceMib = 64;
+/// The most that `replay` reads.
+constexpr int kMaxTraceMib = 256;
+
 struct Args {
   std::string config;
   std::string listen = "127.0.0.1:8888";
   std::string read_listen;
   std::string kubeconfig;
   std::string nodes;
+  std::string trace;
+  std::optional<int> trace_mib;
   std::string log_level = "info";
 };
 
@@ -27,6 +34,12 @@ void serve(const Args& args) {
   server::Options options{.listen = server::parse_address(args.listen),
                           .settings_file = args.config};
   if (!args.read_listen.empty()) options.read_listen = server::parse_address(args.read_listen);
+  if (!args.trace.empty()) {
+    if (!args.nodes.empty())
+      throw base::InputError("--trace needs a cluster to watch, not --nodes");
+    options.trace = {args.trace, base::kMiB * count_of("--trace-mib", args.trace_mib,
+                                                       kDefaultTraceMib, kMaxTraceMib)};
+  }
   if (!args.nodes.empty()) {
     options.cluster = [&](const auto& catalogue) {
       return replay::read_nodes(args.nodes, catalogue);
@@ -57,6 +70,9 @@ Command serve_command() {
        {"--listen", &args->listen, "HOST:PORT", "The loopback address for the scheduler's calls"},
        {"--read-listen", &args->read_listen, "HOST:PORT",
         "Any address, for health, metrics, status and explain alone"},
+       {"--trace", &args->trace, "FOLDER", "Keep a trace of the pods that come and go, for replay"},
+       {"--trace-mib", &args->trace_mib, "N",
+        "Drop the trace's oldest pods past this size; the default is 64"},
        {"--log-level",
         &args->log_level,
         "LEVEL",

@@ -33,7 +33,9 @@ void offer_dynamic_mig(const Card& card, const Ask& ask, Grant grant, std::vecto
   if (profile == nullptr) return;
   grant.isolation = Isolation::mig;
   for (const int start : hardware::each_start(profile->starts)) {
-    grant.claim = {.media = profile->takes_media(), .slices = hardware::slices_of(*profile, start)};
+    grant.claim = {.media = profile->takes_media(),
+                   .slices = hardware::slices_of(*profile, start),
+                   .starts = static_cast<hardware::StartSet>(1U << start)};
     grant.mig_start = start;
     out.push_back(grant);
   }
@@ -61,6 +63,7 @@ void raise(CardUse& peak, const CardUse& phase) {
   if (phase.memory > 0) peak.sharing = phase.sharing;
   peak.media = peak.media || phase.media;
   peak.slices |= phase.slices;
+  peak.starts |= phase.starts;
   std::ranges::transform(peak.replicas, phase.replicas, peak.replicas.begin(), std::ranges::max);
 }
 
@@ -81,6 +84,10 @@ bool clash(const Request& request, const Grant& a, const Grant& b) {
 /// phase takes. Nothing if that is more than the card holds.
 std::optional<CardUse> footprint(const Node& node, std::size_t card, const Request& request,
                                  std::span<const Grant> grants) {
+  if (grants.size() == 1 && grants.front().card == card) {
+    const CardUse& claim = grants.front().claim;
+    return has_room(node.cards[card], {}, claim) ? std::optional(claim) : std::nullopt;
+  }
   CardUse peak;
   // Use is highest at the start of some container, so later phases need no look.
   for (int phase = 0, last_start = 0; phase <= last_start; ++phase) {
@@ -121,6 +128,7 @@ bool is_acceptable(const Ask& ask, const Grant& offer) {
 Draft::Draft(const Node& node, const Usage& before, const Request& request)
     : node_(node), before_(before), request_(request), after_(before) {
   after_.host += request.host;
+  after_.tenants += request.asks.empty() ? 0 : 1;
 }
 
 bool Draft::refresh(std::size_t card) {
@@ -166,13 +174,20 @@ bool Draft::add_as_plugin(std::size_t ask) {
   return best && try_add(*best);
 }
 
-std::int64_t Draft::charge_micro() const {
+hardware::CardSet Draft::cards() const {
   hardware::CardSet cards = 0;
   for (const Grant& grant : grants_) cards |= hardware::only(grant.card);
+  return cards;
+}
+
+CardUse Draft::claim_on(std::size_t card) const {
+  return footprint(node_, card, request_, grants_).value_or(CardUse{});
+}
+
+std::int64_t Draft::charge_micro() const {
   std::int64_t micro = 0;
-  for (const std::size_t card : hardware::members(cards)) {
-    micro += used_micro(node_.cards[card],
-                        footprint(node_, card, request_, grants_).value_or(CardUse{}));
+  for (hardware::CardSet rest = cards(); rest != 0; rest &= rest - 1) {
+    micro += used_micro(node_.cards[hardware::lowest(rest)], claim_on(hardware::lowest(rest)));
   }
   return micro;
 }

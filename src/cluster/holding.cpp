@@ -53,16 +53,20 @@ bool add_all(Draft& draft, const std::vector<Grant>& grants) {
 
 class Seater {
  public:
-  explicit Seater(const Node& node) : node_(node) { usage_.cards.resize(node.cards.size()); }
+  Seater(const Node& node, Usage usage) : node_(node), usage_(std::move(usage)) {}
 
   /// Seats a holding where its record says. Nothing if it has to be estimated instead.
   std::optional<Seat> by_record(const Holding& holding) {
     if (holding.request.asks.empty() || node_.stack == Stack::dra) {
       usage_.host += holding.request.host;
-      return Seat{};
+      return Seat{.as_recorded = node_.stack != Stack::dra};
     }
     // On a stock node a record was a guess to begin with. Only the count matters.
-    if (node_.stack == Stack::stock) return by_guess(holding, holding.record);
+    if (node_.stack == Stack::stock) {
+      auto guessed = by_guess(holding, holding.record);
+      if (guessed) guessed->as_recorded = true;
+      return guessed;
+    }
     const auto resolved = resolve(node_, holding, holding.record);
     if (!resolved) return std::nullopt;
     Draft draft(node_, usage_, holding.request);
@@ -76,6 +80,7 @@ class Seater {
     Seat result =
         take(draft, holding.record, resolved->card_lost ? Accuracy::card_lost : Accuracy::enforced);
     result.charge_micro += resolved->lost_micro;
+    result.as_recorded = true;
     return result;
   }
 
@@ -117,6 +122,9 @@ class Seater {
 
   Seat take(const Draft& draft, std::vector<Device> devices, Accuracy accuracy) {
     Seat result{std::move(devices), draft.charge_micro(), accuracy};
+    for (const std::size_t card : hardware::members(draft.cards())) {
+      result.claims.emplace_back(card, draft.claim_on(card));
+    }
     usage_ = draft.after();
     return result;
   }
@@ -141,7 +149,7 @@ std::string_view to_string(Accuracy accuracy) {
 }
 
 Seating seat(const NodePtr& node, std::span<const Holding* const> holdings) {
-  Seater seater(*node);
+  Seater seater(*node, usage_of(*node, {}, {}));
   std::vector<std::optional<Seat>> placed(holdings.size());
   for (std::size_t at = 0; at < holdings.size(); ++at) placed[at] = seater.by_record(*holdings[at]);
   for (std::size_t at = 0; at < holdings.size(); ++at) {
@@ -153,6 +161,22 @@ Seating seat(const NodePtr& node, std::span<const Holding* const> holdings) {
     seats.push_back(placed[at] ? std::move(*placed[at]) : seater.by_estimate(*holdings[at]));
   }
   return {seater.finish(node), std::move(seats)};
+}
+
+std::optional<Seat> seat_beside(const NodeState& state, const Holding& holding) {
+  auto found = Seater(*state.node, state.usage).by_record(holding);
+  return found && found->as_recorded ? std::move(found) : std::nullopt;
+}
+
+Usage usage_of(const Node& node, std::span<const Holding* const> holdings,
+               std::span<const Seat> seats) {
+  Usage usage{.cards = std::vector<CardUse>(node.cards.size())};
+  for (std::size_t at = 0; at < holdings.size(); ++at) {
+    usage.host += holdings[at]->request.host;
+    usage.tenants += holdings[at]->request.asks.empty() ? 0 : 1;
+    for (const auto& [card, claim] : seats[at].claims) usage.cards[card] += claim;
+  }
+  return usage;
 }
 
 }  // namespace slicefit::cluster

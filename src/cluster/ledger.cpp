@@ -4,6 +4,15 @@
 
 namespace slicefit::cluster {
 
+namespace {
+
+/// True if no holding's seat depends on another's, so one can come or go without moving the rest.
+bool independent(const Ledger::Entry& entry) {
+  return entry.state.node && std::ranges::all_of(entry.seats, &Seat::as_recorded);
+}
+
+}  // namespace
+
 template <class Change>
 void Ledger::update(const std::string& node, Change change) {
   Entry& entry = entries_[node];
@@ -14,7 +23,20 @@ void Ledger::update(const std::string& node, Change change) {
     }
   };
   charge_teams(-1);
-  change(entry);
+  if (entry.state.node) changed_.insert(entry.order);
+  if (change(entry)) {
+    entry.state =
+        make_state(entry.state.node, usage_of(*entry.state.node, entry.holdings, entry.seats));
+  } else {
+    reseat(entry);
+  }
+  entry.tentative =
+      static_cast<int>(std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state));
+  charge_teams(+1);
+  if (!entry.state.node && entry.holdings.empty()) entries_.erase(node);
+}
+
+void Ledger::reseat(Entry& entry) {
   // On a node that we do not know, every recorded card is a lost one, and stays charged.
   static const NodePtr kNoNode = seal({});
   Seating seating = seat(entry.state.node ? entry.state.node : kNoNode, entry.holdings);
@@ -22,14 +44,9 @@ void Ledger::update(const std::string& node, Change change) {
   entry.seats = std::move(seating.seats);
   for (std::size_t at = 0; at < entry.seats.size(); ++at) {
     const Seat& seat = entry.seats[at];
-    if (seat.accuracy != Accuracy::estimated || seat.devices == entry.holdings[at]->record)
-      continue;
+    if (seat.accuracy != Accuracy::estimated || seat.as_recorded) continue;
     holdings_.at(entry.holdings[at]->owner.uid).estimate = seat.devices;
   }
-  entry.tentative =
-      static_cast<int>(std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state));
-  charge_teams(+1);
-  if (!entry.state.node && entry.holdings.empty()) entries_.erase(node);
 }
 
 void Ledger::put_node(NodePtr node) {
@@ -38,8 +55,10 @@ void Ledger::put_node(NodePtr node) {
     if (!entry.state.node) {
       entry.order = nodes_seen_++;
       known_.push_back(&entry);
+      changed_.insert(entry.order);
     }
     entry.state.node = std::move(node);
+    return false;
   });
 }
 
@@ -47,6 +66,7 @@ void Ledger::remove_node(const std::string& name) {
   update(std::string(name), [&](Entry& entry) {
     std::erase(known_, &entry);
     entry.state = {};
+    return false;
   });
 }
 
@@ -56,11 +76,19 @@ void Ledger::hold(Holding holding) {
   if (known != holdings_.end() && known->second.node != holding.node) release(uid);
   update(std::string(holding.node), [&](Entry& entry) {
     const auto [slot, added] = holdings_.try_emplace(uid);
-    if (added) entry.holdings.push_back(&slot->second);
-    if (const auto old = slot->second.expires) expiries_.erase({*old, uid});
+    Holding& held = slot->second;
+    const bool in_place =
+        !added && held.request == holding.request && held.record == holding.record;
+    if (added) entry.holdings.push_back(&held);
+    if (held.expires) expiries_.erase({*held.expires, uid});
     if (holding.expires) expiries_.emplace(*holding.expires, uid);
-    holding.estimate = std::move(slot->second.estimate);
-    slot->second = std::move(holding);
+    holding.estimate = std::move(held.estimate);
+    held = std::move(holding);
+    if (!independent(entry)) return false;
+    auto own = added ? seat_beside(entry.state, held) : std::nullopt;
+    if (!own) return in_place;
+    entry.seats.push_back(std::move(*own));
+    return true;
   });
 }
 
@@ -69,7 +97,13 @@ void Ledger::release(const std::string& uid) {
   if (found == holdings_.end()) return;
   const Holding& holding = found->second;
   if (holding.expires) expiries_.erase({*holding.expires, uid});
-  update(holding.node, [&](Entry& entry) { std::erase(entry.holdings, &holding); });
+  update(holding.node, [&](Entry& entry) {
+    const bool others_stay = independent(entry);
+    const auto at = std::ranges::find(entry.holdings, &holding) - entry.holdings.begin();
+    entry.holdings.erase(entry.holdings.begin() + at);
+    entry.seats.erase(entry.seats.begin() + at);
+    return others_stay;
+  });
   holdings_.erase(found);
 }
 

@@ -74,6 +74,18 @@ Partition mig_partition(const Card& card, const hardware::MigProfile& profile, i
           .start = start};
 }
 
+bool cut_up(Card& card, std::span<const hardware::MigProfile* const> profiles) {
+  const auto starts =
+      profiles.size() <= kMaxPartitions ? hardware::arrange(profiles) : std::nullopt;
+  if (!starts) return false;
+  card.mode = CardMode::partitioned;
+  card.partitions.clear();
+  for (std::size_t at = 0; at < profiles.size(); ++at) {
+    card.partitions.push_back(mig_partition(card, *profiles[at], (*starts)[at]));
+  }
+  return true;
+}
+
 const hardware::MigProfile& require_profile(const Card& card, std::string_view name) {
   if (const auto* profile = card.model->mig.find(name)) return *profile;
   std::vector<std::string_view> names;

@@ -67,9 +67,15 @@ std::string_view Ask::profile() const {
   return name;
 }
 
+int Request::last_phase() const {
+  int last = 0;
+  for (const Ask& ask : asks) last = std::max(last, ask.last_phase);
+  return last;
+}
+
 std::string size_label(const Request& request) {
   if (request.asks.empty()) return "no GPU";
-  const int main_phase = std::ranges::max(request.asks, {}, &Ask::last_phase).last_phase;
+  const int main_phase = request.last_phase();
   std::vector<std::string> parts;
   parts.reserve(request.asks.size());
   for (const Ask& ask : request.asks) {

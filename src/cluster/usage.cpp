@@ -12,6 +12,7 @@ CardUse& CardUse::operator+=(const CardUse& other) {
   if (sharing == Isolation::whole) sharing = other.sharing;
   media = media || other.media;
   slices |= other.slices;
+  starts |= other.starts;
   for (std::size_t at = 0; at < kMaxPartitions; ++at) {
     replicas[at] = static_cast<std::uint16_t>(replicas[at] + other.replicas[at]);
   }
@@ -19,8 +20,7 @@ CardUse& CardUse::operator+=(const CardUse& other) {
 }
 
 bool has_room(const Card& card, const CardUse& use, const CardUse& claim) {
-  if (claim.idle()) return true;
-  if (use.whole || (claim.whole && !use.idle())) return false;
+  if (use.whole || claim.whole) return use.idle() || claim.idle();
   if (use.memory > 0 && claim.memory > 0 && use.sharing != claim.sharing) return false;
   if (use.memory + claim.memory > card.capacity()) return false;
   if (use.core_milli + claim.core_milli > kCardMilli) return false;
@@ -34,7 +34,7 @@ bool has_room(const Card& card, const CardUse& use, const CardUse& claim) {
 std::int64_t used_micro(const Card& card, const CardUse& use) {
   if (use.whole) return kCardMicro;
   if (use.slices != 0)
-    return kCardMicro * std::popcount(use.slices) / card.model->mig.memory_slices;
+    return int{kCardMicro} * std::popcount(use.slices) / card.model->mig.memory_slices;
   if (use.memory > 0) {
     return std::max(kCardMicro * std::min(use.memory, card.capacity()) / card.capacity(),
                     kCardMicro / kCardMilli * std::min(use.core_milli, kCardMilli));
@@ -55,10 +55,15 @@ std::int64_t free_micro(const Card& card, const CardUse& use) {
 
 NodeState make_state(NodePtr node, Usage usage, bool overcommitted) {
   base::Hasher hasher;
-  hasher.add(node->kind, overcommitted, usage.host.cpu_milli, usage.host.memory_bytes);
-  for (const CardUse& use : usage.cards) {
-    hasher.add(use.memory, use.core_milli, use.whole, use.sharing, use.media, use.slices);
-    for (const std::uint16_t replicas : use.replicas) hasher.add(replicas);
+  hasher.add(node->kind, overcommitted, usage.host.cpu_milli, usage.host.memory_bytes,
+             usage.tenants);
+  for (std::size_t at = 0; at < usage.cards.size(); ++at) {
+    const CardUse& use = usage.cards[at];
+    hasher.add(use.memory, use.core_milli, use.whole, use.sharing, use.media, use.slices,
+               use.starts);
+    for (std::size_t partition = 0; partition < node->cards[at].partitions.size(); ++partition) {
+      hasher.add(use.replicas[partition]);
+    }
   }
   return {std::move(node), std::move(usage), overcommitted, hasher.value()};
 }

@@ -118,26 +118,4 @@ void Engine::settled(const Settle& effect, const std::optional<cluster::Pod>& po
   state.release(uid);
 }
 
-std::variant<WriteBinding, Refusal> Engine::schedule(const cluster::Pod& pod, Instant now) {
-  State& state = *state_;
-  state.track(pod, now);
-  const auto candidates = state.judge(pod, state.standing_of(pod), state.ledger.entries());
-  const Candidate* best = nullptr;
-  Refusal closest = Refusal::no_inventory;
-  for (const Candidate& candidate : candidates) {
-    const auto refusal = pod.request.asks.empty()
-                             ? placement::host_shortage(candidate.entry->state, pod.request)
-                             : candidate.verdict.refusal;
-    if (refusal) {
-      closest = std::max(closest, *refusal);
-    } else if (best == nullptr || better(candidate, *best)) {
-      best = &candidate;
-    }
-  }
-  if (best == nullptr) return closest;
-  auto binding = std::get<WriteBinding>(begin_bind(pod.ref, best->entry->state.node->name));
-  finish_bind(pod.ref.uid, WriteResult::done, {}, now);
-  return binding;
-}
-
 }  // namespace slicefit::engine

@@ -12,6 +12,7 @@ namespace {
 constexpr std::chrono::seconds kSettleRetry{2};
 
 void renew_objective(Engine::State& state) {
+  state.shortlist.forget_costs();
   state.scorer.set_objective(state.baseline ? state.baseline
                                             : std::make_shared<placement::WorthObjective>(
                                                   state.options.weights, state.pricing.prices()));
@@ -110,7 +111,8 @@ void Engine::set_prices(placement::PricesPtr prices) {
 }
 
 std::vector<Effect> Engine::take_effects() {
-  if (auto reprice = state_->ready() ? state_->pricing.request(state_->ledger) : std::nullopt) {
+  const bool learns = state_->ready() && !state_->baseline;
+  if (auto reprice = learns ? state_->pricing.request(state_->ledger) : std::nullopt) {
     state_->effects.emplace_back(std::move(*reprice));
   }
   return std::exchange(state_->effects, {});

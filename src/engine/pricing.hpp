@@ -12,6 +12,7 @@ namespace slicefit::engine {
 class Pricing {
  public:
   void observe(const cluster::Request& request);
+  void observe_departure(const cluster::Request& request) { demand_.observe_departure(request); }
   /// The cluster has changed, but not enough to hurry.
   void mark_stale() { stale_ = true; }
   void tick(Instant now);
@@ -26,6 +27,8 @@ class Pricing {
  private:
   placement::Demand demand_;
   placement::PricesPtr prices_ = std::make_shared<const placement::Prices>();
+  std::size_t cards_ = 0;       ///< In the cluster, at the last snapshot.
+  std::size_t next_epoch_ = 1;  ///< The count of pods at which prices are due.
   bool due_ = false;
   bool stale_ = false;
   bool in_flight_ = false;

@@ -12,6 +12,7 @@
 #include "slicefit/placement/scorer.hpp"
 
 #include "pricing.hpp"
+#include "shortlist.hpp"
 #include "waiting.hpp"
 
 namespace slicefit::engine {
@@ -50,6 +51,7 @@ struct Engine::State {
   std::shared_ptr<const placement::Objective> baseline;
   cluster::Ledger ledger;
   placement::Scorer scorer;
+  Shortlist shortlist;
   Pricing pricing;
   WaitingPods waiting;
   std::vector<Effect> effects;
@@ -73,7 +75,9 @@ struct Engine::State {
   [[nodiscard]] bool ready() const { return nodes_listed && pods_listed; }
   /// Null for a pod that is gone.
   Tracked* track(const cluster::Pod& pod, Instant now);
+  /// Drops the pod, and remembers for a while that it has gone.
   void forget(const std::string& uid, Instant now);
+  void drop(const std::string& uid);
   /// Charges a pod that the API server shows on a node.
   void hold_as_bound(const cluster::Pod& pod);
   void release(const std::string& uid);

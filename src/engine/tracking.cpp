@@ -27,11 +27,19 @@ Tracked* Engine::State::track(const cluster::Pod& pod, Instant now) {
 }
 
 void Engine::State::forget(const std::string& uid, Instant now) {
+  if (gone.insert(uid).second) gone_until.emplace_back(now + kMemory, uid);
+  drop(uid);
+}
+
+void Engine::State::drop(const std::string& uid) {
+  if (const auto* held = ledger.holding(uid);
+      held != nullptr && held->state != HoldState::tentative) {
+    pricing.observe_departure(held->request);
+  }
   release(uid);
   waiting.remove(uid);
   settle_at.erase(uid);
   preemptions.erase(uid);
-  if (gone.insert(uid).second) gone_until.emplace_back(now + kMemory, uid);
   pods.erase(uid);
 }
 

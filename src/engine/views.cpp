@@ -46,6 +46,10 @@ Snapshot Engine::snapshot() const {
   return snapshot;
 }
 
+void Engine::each_node(const std::function<void(const cluster::NodeState&)>& visit) const {
+  for (const auto* entry : state_->ledger.entries()) visit(entry->state);
+}
+
 std::optional<Explanation> Engine::explain(const std::string& ns, const std::string& name) {
   State& state = *state_;
   const Tracked* tracked = nullptr;

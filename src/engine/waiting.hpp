@@ -56,7 +56,7 @@ class WaitingPods {
   [[nodiscard]] std::size_t position(const std::string& uid) const;
 
  private:
-  using Key = std::tuple<std::int64_t, std::string, std::uint64_t>;
+  using Key = std::tuple<std::int64_t, std::int64_t, std::uint64_t>;
   struct Waiter {
     std::string uid;
     Wait wait;

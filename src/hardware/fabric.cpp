@@ -5,13 +5,13 @@
 #include <cmath>
 #include <limits>
 #include <tuple>
+#include <unordered_map>
 
 #include "slicefit/hardware/graph.hpp"
 
 namespace slicefit::hardware {
 namespace {
 
-constexpr std::size_t kMostCardsExact = 16;
 constexpr std::array<std::size_t, 3> kSetSizes{2, 4, 8};
 constexpr std::size_t kAll = std::numeric_limits<std::size_t>::max();
 /// Nearness on PCIe only tells apart sets whose links are equal, as behind an NVSwitch.
@@ -64,6 +64,7 @@ Fabric::Fabric(Topology topology, int nvlink_gb_per_s)
       const Path pcie = graph.pcie_path(machine, a, b);
       pcie_quality_.push_back(quality({pcie}));
       pair_quality_.push_back(quality(link) + kPcieTieBreak * pcie_quality_.back());
+      plugin_score_.push_back(100 * link.nvlinks + 10 * (1 + static_cast<int>(pcie)));
       hasher.add(link.path, link.nvlinks, pcie);
     }
   }
@@ -180,6 +181,38 @@ std::vector<CardSet> Fabric::best_sets(CardSet eligible, CardSet idle, std::size
   std::transform(ranked.begin(), kept, std::back_inserter(best),
                  [&](const auto& entry) { return sets[std::get<2>(entry)]; });
   return best;
+}
+
+std::optional<CardSet> Fabric::plugin_set(CardSet free, std::size_t count) const {
+  if (size_of(free) < count) return std::nullopt;
+  const auto score = [&](CardSet set) {
+    int sum = 0;
+    for_each_pair(set, [&](auto a, auto b) { sum += plugin_score_[a * topology_.gpus() + b]; });
+    return sum;
+  };
+  if (size_of(free) > kMostCardsExact) return std::ranges::max(candidates(free, count), {}, score);
+  struct Split {
+    int total = -1;
+    CardSet best_group = 0;
+  };
+  std::unordered_map<CardSet, Split> known{{0, {0, 0}}};
+  // The lowest card joins a full group, or the one group of the cards that are left over.
+  const auto split = [&](const auto& self, CardSet cards) -> Split {
+    if (const auto found = known.find(cards); found != known.end()) return found->second;
+    Split best;
+    for (const std::size_t size : {count, size_of(cards) % count}) {
+      if (size == 0) continue;
+      for (const CardSet partners : subsets(cards & (cards - 1), size - 1, kAll)) {
+        const CardSet group = partners | only(lowest(cards));
+        const Split rest = self(self, cards ^ group);
+        if (score(group) + rest.total <= best.total) continue;
+        const bool leads = size == count && score(group) >= score(rest.best_group);
+        best = {score(group) + rest.total, leads ? group : rest.best_group};
+      }
+    }
+    return known[cards] = best;
+  };
+  return split(split, free).best_group;
 }
 
 FabricPtr FabricCache::get(const Topology& topology, int nvlink_gb_per_s) {

@@ -258,4 +258,22 @@ Topology read_topo_matrix(const std::filesystem::path& path) {
   return parse_topo_matrix(base::read_text(path, base::kMiB), path.string());
 }
 
+std::string topo_matrix_text(const Topology& topology) {
+  const auto name = [&](std::size_t at) {
+    return at < topology.gpus() ? fmt::format("GPU{}", at)
+                                : fmt::format("NIC{}", at - topology.gpus());
+  };
+  std::string text;
+  for (std::size_t at = 0; at < topology.devices(); ++at) text.append("\t").append(name(at));
+  text += "\tCPU Affinity\tNUMA Affinity\n";
+  for (std::size_t a = 0; a < topology.devices(); ++a) {
+    text += name(a);
+    for (std::size_t b = 0; b < topology.devices(); ++b) {
+      text.append("\t").append(a == b ? "X" : to_string(topology.link(a, b)));
+    }
+    text += a < topology.gpus() ? fmt::format("\tN/A\t{}\n", topology.numa(a)) : "\n";
+  }
+  return text;
+}
+
 }  // namespace slicefit::hardware

@@ -12,9 +12,10 @@ namespace {
 
 constexpr int kMaxDepth = 100;
 constexpr std::size_t kMaxValues = 4'000'000;
+constexpr std::size_t kMaxSavedValues = 40'000'000;
 
 /// Checked before any tree is built: a few bytes of input can stand for a hundred of memory.
-void check_limits(std::string_view text) {
+void check_limits(std::string_view text, std::size_t most_values) {
   int depth = 0;
   std::size_t values = 0;
   bool in_string = false;
@@ -30,8 +31,9 @@ void check_limits(std::string_view text) {
     if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
       throw base::InputError(fmt::format("JSON nested deeper than the limit of {}", kMaxDepth));
     }
-    if ((c == ',' || c == '[' || c == '{') && ++values > kMaxValues) {
-      throw base::InputError(fmt::format("JSON with more than the limit of {} values", kMaxValues));
+    if ((c == ',' || c == '[' || c == '{') && ++values > most_values) {
+      throw base::InputError(
+          fmt::format("JSON with more than the limit of {} values", most_values));
     }
   }
 }
@@ -48,7 +50,12 @@ Quantity read_quantity(const Field& field, int scale) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  check_limits(text);
+  check_limits(text, kMaxValues);
+  return parse_stored_json(text);
+}
+
+Json parse_saved_json(std::string_view text) {
+  check_limits(text, kMaxSavedValues);
   return parse_stored_json(text);
 }
 

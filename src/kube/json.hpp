@@ -18,6 +18,9 @@ using Json = nlohmann::json;
 /// Throws InputError on bad syntax, and on nesting or a number of values past the limits.
 [[nodiscard]] Json parse_json(std::string_view text);
 
+/// The same with a higher limit on the number of values, for a file that holds a whole cluster.
+[[nodiscard]] Json parse_saved_json(std::string_view text);
+
 /// The same without the limits, for what the API server stores: no pod may stop the watch.
 [[nodiscard]] Json parse_stored_json(std::string_view text);
 

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
 #include "slicefit/kube/names.hpp"
 #include "slicefit/kube/record.hpp"
 
@@ -13,6 +14,48 @@ namespace slicefit::kube {
 namespace {
 
 constexpr std::size_t kMaxListEntries = 256;
+
+std::int64_t time_of(const Field& field) { return base::parse_time(field.text()).value_or(0); }
+
+/// When its last container ended or, if none ran, when its status last changed.
+std::int64_t end_of(const Field& status) {
+  std::int64_t latest = 0;
+  for (const Field& container : status["containerStatuses"].items()) {
+    latest = std::max(latest, time_of(container["state"]["terminated"]["finishedAt"]));
+  }
+  if (latest > 0) return latest;
+  for (const Field& condition : status["conditions"].items()) {
+    latest = std::max(latest, time_of(condition["lastTransitionTime"]));
+  }
+  return latest;
+}
+
+std::string daemon_of(const Field& metadata) {
+  for (const Field& owner : metadata["ownerReferences"].items()) {
+    if (owner["kind"].text() == "DaemonSet") return owner["name"].text();
+    if (owner["kind"].text() == "Node") return metadata["name"].text();
+  }
+  return {};
+}
+
+/// Empty if the pod may run on any product.
+std::vector<std::string> node_models_of(const Field& spec) {
+  if (const Field product = spec["nodeSelector"][kProductLabel]; product.present()) {
+    return {product.text()};
+  }
+  std::vector<std::string> models;
+  const Field required =
+      spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+  for (const Field& term : required["nodeSelectorTerms"].items()) {
+    const std::size_t before = models.size();
+    for (const Field& match : term["matchExpressions"].items()) {
+      if (match["key"].text() != kProductLabel || match["operator"].text() != "In") continue;
+      for (const Field& value : match["values"].items()) models.push_back(value.text());
+    }
+    if (models.size() == before) return {};
+  }
+  return models;
+}
 
 bool has_preferences(const Field& spec) {
   const auto prefers = [&](std::string_view kind) {
@@ -56,11 +99,14 @@ void read_wishes(const Field& annotations, cluster::Pod& pod) {
 void read_status(const Field& status, cluster::Pod& pod) {
   const std::string phase = status["phase"].text();
   pod.finished = phase == "Succeeded" || phase == "Failed";
+  if (pod.finished) pod.ended = end_of(status);
+  for (const Field& condition : status["conditions"].items()) {
+    if (condition["type"].text() != "PodScheduled") continue;
+    pod.unschedulable = condition["reason"].text() == "Unschedulable";
+    if (condition["status"].text() == "True")
+      pod.started = time_of(condition["lastTransitionTime"]);
+  }
   pod.nominated_node = status["nominatedNodeName"].text();
-  pod.unschedulable = std::ranges::any_of(status["conditions"].items(), [](const Field& condition) {
-    return condition["type"].text() == "PodScheduled" &&
-           condition["reason"].text() == "Unschedulable";
-  });
 }
 
 }  // namespace
@@ -76,11 +122,13 @@ cluster::Pod read_pod(const Field& object) {
                    .class_name = metadata["labels"][kClassLabel].text(),
                    .team = metadata["labels"][kTeamLabel].text(),
                    .priority = spec["priority"].integer(Limits::min(), Limits::max(), 0),
-                   .created = metadata["creationTimestamp"].text(),
+                   .created = time_of(metadata["creationTimestamp"]),
+                   .daemon = daemon_of(metadata),
                    .has_preferences = has_preferences(spec),
                    .node = spec["nodeName"].text(),
                    .terminating = metadata["deletionTimestamp"].present()};
   read_resources(spec, pod);
+  if (!pod.request.asks.empty()) pod.node_models = node_models_of(spec);
   read_wishes(metadata["annotations"], pod);
   read_status(object["status"], pod);
   if (!pod.node.empty()) {

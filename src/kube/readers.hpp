@@ -1,6 +1,6 @@
 #pragma once
 
-#include "slicefit/kube/objects.hpp"
+#include "slicefit/kube/history.hpp"
 
 #include "json.hpp"
 
@@ -12,6 +12,10 @@ namespace slicefit::kube {
 
 [[nodiscard]] cluster::Pod read_pod(const Field& object);
 [[nodiscard]] cluster::NodePtr read_node(const Field& object, NodeContext& context);
+
+/// Each adds the object, or a note on why it cannot be read.
+void add_node(const Field& object, NodeContext& context, History& history);
+void add_pod(const Field& object, History& history);
 
 /// Fills in the host resources and asks from a pod's spec, and the problem if there is one.
 void read_resources(const Field& spec, cluster::Pod& pod);

@@ -60,6 +60,20 @@ void add_layout(ClpSimplex& lp, const std::vector<double>& counts) {
 
 }  // namespace
 
+SizeMix coarsened(SizeMix mix, std::size_t sizes) {
+  const SizeMix exact = mix;
+  for (int step = 2; mix.size() > sizes; ++step) {
+    mix.clear();
+    for (auto first = exact.begin(); first != exact.end();) {
+      const auto last = exact.upper_bound((first->first + step - 1) / step * step);
+      const int size =
+          std::ranges::max_element(first, last, {}, &SizeMix::value_type::second)->first;
+      for (; first != last; ++first) mix[size] += first->second;
+    }
+  }
+  return mix;
+}
+
 CuttingStock solve_cutting_stock(const SizeMix& mix) {
   if (mix.empty()) return {0, std::vector<double>(kCard + 1)};
   ClpSimplex lp;

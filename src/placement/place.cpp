@@ -45,6 +45,17 @@ Outcome place(const cluster::NodeState& state, const cluster::Request& request,
       .value_or(found.gave_up ? Refusal::search_limit : Refusal::containers_do_not_fit);
 }
 
+std::optional<Placement> try_place(const cluster::NodeState& state, const cluster::Request& request,
+                                   const Objective& objective, Effort effort) {
+  if (!request.asks.empty() && state.node->stack == Stack::dra) {
+    Outcome outcome = leave_to_dra(request);
+    auto* placement = std::get_if<Placement>(&outcome);
+    return placement != nullptr ? std::optional(std::move(*placement)) : std::nullopt;
+  }
+  if (!request.asks.empty() && closed_to(state, request)) return std::nullopt;
+  return search(state, request, objective, effort).best;
+}
+
 std::optional<Refusal> host_shortage(const cluster::NodeState& state,
                                      const cluster::Request& request) {
   const cluster::Host free = free_host(*state.node, state.usage);

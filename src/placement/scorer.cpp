@@ -8,15 +8,15 @@ namespace {
 /// About 20 MiB.
 constexpr std::size_t kMaxRemembered = 250'000;
 
-Verdict verdict_of(const Outcome& outcome) {
-  if (const auto* refusal = std::get_if<Refusal>(&outcome)) return {.refusal = *refusal};
-  const auto& placement = std::get<Placement>(outcome);
-  return {.cost = std::round(placement.cost.total() * 1e9) / 1e9,
-          .charge_micro = placement.charge_micro,
-          .left_micro = placement.left_micro};
-}
-
 }  // namespace
+
+double rounded_cost(double cost) { return std::round(cost * 1e9) / 1e9; }
+
+Verdict verdict_of(const Placement& placement, const Objective& objective) {
+  return {.cost = rounded_cost(placement.cost.total()),
+          .charge_micro = placement.charge_micro,
+          .left_micro = objective.habits().fuller_nodes ? placement.left_micro : 0};
+}
 
 Verdict Scorer::Round::verdict(const cluster::NodeState& state) {
   base::Fingerprint key = state.fingerprint;
@@ -29,7 +29,10 @@ Verdict Scorer::Round::verdict(const cluster::NodeState& state) {
   const auto [slot, added] = verdicts_.try_emplace(key);
   if (added) {
     ++scorer_.remembered_;
-    slot->second = verdict_of(place(state, request_, *scorer_.objective_, Effort::quick));
+    const Outcome outcome = place(state, request_, *scorer_.objective_, Effort::quick);
+    const auto* placement = std::get_if<Placement>(&outcome);
+    slot->second = placement != nullptr ? verdict_of(*placement, *scorer_.objective_)
+                                        : Verdict{.refusal = std::get<Refusal>(outcome)};
   }
   return slot->second;
 }

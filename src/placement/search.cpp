@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <cmath>
 #include <tuple>
+#include <utility>
+
+#include <boost/container/static_vector.hpp>
 
 namespace slicefit::placement {
 namespace {
@@ -19,7 +22,7 @@ using hardware::only;
 
 /// A step is a look at one offer or one grant. This many take a few milliseconds.
 constexpr std::size_t kMaxSteps = 1'000'000;
-/// How many finished drafts are compared. The quick number covers every choice for one device.
+/// How many finished drafts are compared. For one device, that is all of them.
 constexpr int kQuickDrafts = 64;
 constexpr int kFullDrafts = 5'000;
 /// How many sets of whole cards are tried on a node whose cards differ.
@@ -33,6 +36,10 @@ struct Want {
   CardSet cards = 0;
 };
 
+bool one_device(const cluster::Request& request) {
+  return request.asks.size() == 1 && request.asks.front().count == 1;
+}
+
 class Search {
  public:
   Search(const cluster::NodeState& state, const cluster::Request& request,
@@ -41,13 +48,10 @@ class Search {
         node_(*state.node),
         request_(request),
         objective_(objective),
-        fabric_(objective.weighs_links() ? node_.fabric.get() : nullptr),
+        fabric_(objective.habits().weighs_links ? node_.fabric.get() : nullptr),
         draft_(node_, state.usage, request),
-        phases_(request.asks.empty()
-                    ? 1
-                    : 1 + static_cast<std::size_t>(
-                              std::ranges::max(request.asks, {}, &Ask::last_phase).last_phase)),
-        drafts_left_(effort == Effort::full ? kFullDrafts : kQuickDrafts) {}
+        phases_(1 + static_cast<std::size_t>(request.last_phase())),
+        drafts_left_(effort == Effort::full || one_device(request) ? kFullDrafts : kQuickDrafts) {}
 
   SearchResult run() {
     if (!gather()) return {};
@@ -64,18 +68,14 @@ class Search {
   /// cards are, and their memory.
   using Key = std::tuple<double, double, std::int64_t, double, std::int64_t>;
 
+  /// The cards that the pod may use, each after a number that puts the preferred ones first.
+  using OpenCards =
+      boost::container::static_vector<std::pair<std::int64_t, std::size_t>, hardware::kMaxCards>;
+
   /// Sorts the asks into `wholes_` and `pieces_`. False if one of them cannot be served at all.
   bool gather() {
-    std::vector<std::size_t> cards;
-    for (std::size_t card = 0; card < node_.cards.size(); ++card) {
-      const cluster::Card& spec = node_.cards[card];
-      if (!spec.healthy || use(card).whole || !matches(request_.filter, spec)) continue;
-      cards.push_back(card);
-    }
-    if (cards.empty()) return request_.asks.empty();
-    std::ranges::sort(cards, {}, [&](std::size_t card) {
-      return std::pair(-used_micro(node_.cards[card], use(card)), card);
-    });
+    if (request_.asks.empty()) return true;
+    const OpenCards cards = open_cards();
     for (const std::size_t ask : asks_by_lifetime(request_)) {
       Want want = want_of(ask, cards);
       if (want.offers.empty()) return false;
@@ -97,12 +97,36 @@ class Search {
     return true;
   }
 
-  [[nodiscard]] Want want_of(std::size_t index, const std::vector<std::size_t>& cards) const {
+  [[nodiscard]] OpenCards open_cards() const {
+    OpenCards cards;
+    std::optional<base::Fingerprint> kind;
+    bool allowed = false;
+    for (std::size_t card = 0; card < node_.cards.size(); ++card) {
+      const cluster::Card& spec = node_.cards[card];
+      if (!spec.healthy || use(card).whole) continue;
+      if (std::exchange(kind, spec.kind) != spec.kind || request_.filter.names_cards()) {
+        allowed = matches(request_.filter, spec);
+      }
+      const std::int64_t used = objective_.habits().fuller_cards ? used_micro(spec, use(card)) : 0;
+      if (allowed) cards.emplace_back(-used, card);
+    }
+    std::ranges::sort(cards);
+    return cards;
+  }
+
+  [[nodiscard]] Want want_of(std::size_t index, const OpenCards& cards) const {
     const Ask& ask = request_.asks[index];
     Want want{.ask = index, .count = ask.count};
-    for (const std::size_t card : cards) {
-      for (const Grant& offer : offers(node_, card, request_, index)) {
-        if (!is_acceptable(ask, offer)) continue;
+    std::optional<base::Fingerprint> kind;
+    std::vector<Grant> of_kind;
+    for (const auto& [order, card] : cards) {
+      if (std::exchange(kind, node_.cards[card].kind) != node_.cards[card].kind) {
+        of_kind = offers(node_, card, request_, index);
+        std::erase_if(of_kind, [&](const Grant& offer) { return !is_acceptable(ask, offer); });
+        want.offers.reserve(cards.size() * of_kind.size());
+      }
+      for (Grant& offer : of_kind) {
+        offer.card = card;
         if (!has_room(node_.cards[card], use(card), offer.claim)) continue;
         // A share that reserves no cores would still starve on a card whose cores are all taken.
         if (use(card).core_milli >= cluster::kCardMilli) continue;
@@ -138,6 +162,8 @@ class Search {
       }
       peak = std::max(peak, static_cast<std::size_t>(together));
     }
+    // The stock plugin serves each container by itself, from all the cards that are free.
+    if (node_.stack == cluster::Stack::stock) return {eligible};
     const auto kind = node_.cards[hardware::lowest(eligible)].kind;
     const bool alike = std::ranges::all_of(hardware::members(eligible), [&](std::size_t card) {
       return node_.cards[card].kind == kind;
@@ -147,6 +173,10 @@ class Search {
 
   [[nodiscard]] std::vector<CardSet> pick(CardSet eligible, CardSet idle, std::size_t count,
                                           std::size_t limit) const {
+    if (node_.stack == cluster::Stack::stock && node_.fabric) {
+      const auto set = node_.fabric->plugin_set(eligible, count);
+      return set ? std::vector{*set} : std::vector<CardSet>{};
+    }
     return fabric_ != nullptr ? fabric_->best_sets(eligible, idle, count, limit)
                               : hardware::subsets(eligible, count, limit);
   }
@@ -158,6 +188,12 @@ class Search {
       CardSet open = set;
       for (std::size_t at = 0; at < dealt.size(); ++at) {
         if (overlap(want, wholes_[at])) open &= ~dealt[at];
+      }
+      // The kubelet hands on the cards of a container that has ended before it asks for more.
+      const CardSet reusable = open & want.cards & draft_.cards();
+      if (node_.stack == cluster::Stack::stock &&
+          std::cmp_greater_equal(hardware::size_of(reusable), want.count)) {
+        open = reusable;
       }
       const auto picked = pick(open & want.cards, open, static_cast<std::size_t>(want.count), 1);
       if (picked.empty()) return false;
@@ -269,7 +305,9 @@ class Search {
     std::int64_t memory_mib = 0;
     for (const Grant& grant : draft_.grants()) {
       const cluster::Card& card = node_.cards[grant.card];
-      fullness += static_cast<double>(used_micro(card, draft_.after().cards[grant.card]));
+      if (objective_.habits().fuller_cards) {
+        fullness += static_cast<double>(used_micro(card, draft_.after().cards[grant.card]));
+      }
       memory_mib += card.memory_mib;
     }
     const std::int64_t charge = draft_.charge_micro();

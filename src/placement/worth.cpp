@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "market.hpp"
+
 namespace slicefit::placement {
 namespace {
 
@@ -21,6 +23,10 @@ constexpr double kFullSpread = 1.0 / 3;
 /// This many pods of any size weaken the belief in unseen large pods as much as one large pod does.
 constexpr double kPodsPerDoubt = 2'000;
 constexpr double kLastingBelief = 0.1;
+/// Beside its chance to empty, a node counts this much for having its free cards together.
+constexpr double kFreeBesideDrain = 0.2;
+/// The CPU of this many cards' typical work is the remnant that wastes most.
+constexpr double kUsefulRemnant = 0.8;
 
 /// How many cards of typical work this much CPU and memory can feed.
 double cards_fed(const cluster::Host& free, const Prices::Appetite& appetite) {
@@ -79,40 +85,76 @@ double WorthObjective::usable_part(const cluster::Host& free, double free_cards)
   return margin > 0 ? 1 - std::exp(-cards_fed(free, appetite) / free_cards / margin) : 1;
 }
 
-double WorthObjective::whole_node_worth(const cluster::Node& node,
-                                        const cluster::Host& free) const {
-  // It stands in for large pods that have not been seen yet. Once they have, scarcity prices them.
-  const double evidence =
-      prices_->pods_needing(node.cards.size()) + prices_->pods_needing(0) / kPodsPerDoubt;
-  const double belief = kLastingBelief + (1 - kLastingBelief) / (1 + evidence);
-  const double cpu_left =
-      node.allocatable.cpu_milli > 0
-          ? static_cast<double>(free.cpu_milli) / static_cast<double>(node.allocatable.cpu_milli)
-          : 1;
-  return belief * cpu_left * static_cast<double>(node.cards.size() - 1) / 7;
+double WorthObjective::cpu_remnant(const Rest& rest) const {
+  const Prices::Appetite& appetite = prices_->appetite();
+  const double closed = (1 - rest.cards.worth) * appetite.cpu_shortage;
+  if (rest.cards.worth >= 1 || closed == 0) return 0;
+  // Little is lost if hardly any CPU is left, or if so much is that other pods will fit.
+  const double cards = static_cast<double>(rest.host.cpu_milli) / appetite.cpu_milli;
+  return closed * cards * std::exp(-cards / kUsefulRemnant);
+}
+
+double WorthObjective::whole_node_worth(const cluster::Node& node, const Rest& rest) const {
+  if (rest.tenants > 0 && prices_->turnover() == 0) return 0;
+  const std::size_t cards = node.cards.size();
+  if (cards < 2 || is_cut_up(node.cards.front())) {
+    return 0;
+  }
+  const double large_pods = prices_->pods_needing(cards);
+  const double free = in_cards(rest.cards.free_micro) / static_cast<double>(cards);
+  // With n pods of like lifetimes, a node is empty for 1 / (n + 1) of the next lifetime.
+  double worth = weights_.drain * prices_->turnover() * large_pods / (1 + large_pods) *
+                 (1.0 / (1 + rest.tenants) + kFreeBesideDrain * free * free);
+  if (rest.tenants == 0) {
+    // This stands in for large pods that have not been seen yet. Once they have, scarcity prices
+    // them.
+    const double evidence = large_pods + prices_->pods_needing(0) / kPodsPerDoubt;
+    const double belief = kLastingBelief + (1 - kLastingBelief) / (1 + evidence);
+    const auto all_cpu = static_cast<double>(node.allocatable.cpu_milli);
+    worth += weights_.whole_node * belief *
+             (all_cpu > 0 ? static_cast<double>(rest.host.cpu_milli) / all_cpu : 1);
+  }
+  return worth * static_cast<double>(cards - 1) / 7;
+}
+
+void WorthObjective::Rest::add(const Prices::CardWorth& card, int sign) {
+  cards.free_micro += sign * card.free_micro;
+  cards.worth += sign * card.worth;
+  cards.contention += sign * card.contention;
+}
+
+Prices::CardWorth WorthObjective::card_worth(const cluster::Card& card,
+                                             const cluster::CardUse& use) const {
+  Prices::CardWorth each = prices_->card_worth(card, use);
+  if (each.free_micro > 0 && use.idle()) each.worth += weights_.whole_card;
+  return each;
+}
+
+WorthObjective::Rest WorthObjective::rest_of(const cluster::Node& node,
+                                             const cluster::Usage& usage) const {
+  Rest rest{.host = free_host(node, usage), .tenants = usage.tenants};
+  for (std::size_t at = 0; at < node.cards.size(); ++at) {
+    if (!usage.cards[at].whole) rest.add(card_worth(node.cards[at], usage.cards[at]), +1);
+  }
+  return rest;
+}
+
+Terms WorthObjective::worth(const cluster::Node& node, const Rest& rest) const {
+  const std::int64_t free = rest.cards.free_micro;
+  const double usable = free > 0 ? usable_part(rest.host, in_cards(free)) : 1;
+  return {.fragmentation = weights_.fragmentation * rest.cards.worth * usable -
+                           weights_.cpu_remnant * cpu_remnant(rest),
+          .scarcity = weights_.contention * rest.cards.contention * usable,
+          .whole_node = whole_node_worth(node, rest)};
 }
 
 Terms WorthObjective::worth(const cluster::Node& node, const cluster::Usage& usage) const {
-  double cards = 0;
-  std::int64_t free = 0;
-  bool empty = true;
-  for (std::size_t at = 0; at < node.cards.size(); ++at) {
-    const std::int64_t card_free = free_micro(node.cards[at], usage.cards[at]);
-    const bool idle = usage.cards[at].idle();
-    empty = empty && idle;
-    if (card_free == 0) continue;
-    free += card_free;
-    cards +=
-        prices_->card_worth(node.cards[at], usage.cards[at]) + (idle ? weights_.whole_card : 0);
+  Terms terms = worth(node, rest_of(node, usage));
+  terms.scarcity += weights_.scarcity * prices_->scarcity(node, usage);
+  if (node.fabric) {
+    terms.topology = weights_.topology * node.fabric->set_worth(idle_cards(node, usage));
   }
-  if (free == 0) return {};
-  const cluster::Host host = free_host(node, usage);
-  return {.fragmentation = weights_.fragmentation * cards * usable_part(host, in_cards(free)),
-          .scarcity = weights_.scarcity * prices_->scarcity(node, usage),
-          .whole_node = empty ? weights_.whole_node * whole_node_worth(node, host) : 0,
-          .topology = node.fabric
-                          ? weights_.topology * node.fabric->set_worth(idle_cards(node, usage))
-                          : 0};
+  return terms;
 }
 
 Objective::Appraiser WorthObjective::appraise(const cluster::NodeState& state) const {
@@ -143,7 +185,7 @@ Stranded stranded(const cluster::NodeState& state, const Prices& prices) {
     const double free = in_cards(free_micro(node.cards[at], state.usage.cards[at]));
     result.free += free;
     result.by_fragments +=
-        std::max(0.0, free - prices.card_worth(node.cards[at], state.usage.cards[at]));
+        std::max(0.0, free - prices.usable(node.cards[at], state.usage.cards[at]));
   }
   const double fed = cards_fed(free_host(node, state.usage), prices.appetite());
   result.by_host = std::max(0.0, result.free - result.by_fragments - fed);

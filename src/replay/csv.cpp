@@ -17,6 +17,8 @@ namespace {
 constexpr std::size_t kHeaderSearchLines = 50;
 constexpr std::size_t kMaxColumns = 1'000;
 
+bool is_formula(std::string_view text) { return text.substr(0, 1).find_first_of("=+-@\t\r") == 0; }
+
 struct Record {
   std::size_t line = 0;
   std::vector<std::string> cells;
@@ -37,7 +39,9 @@ Parsed parse(std::span<const std::string_view> lines, std::size_t first_line, ch
   const auto on_cell = [](void* text, std::size_t size, void* data) {
     auto& cells = static_cast<Progress*>(data)->open.cells;
     if (cells.size() > kMaxColumns) return;
-    cells.emplace_back(size == 0 ? "" : base::trim({static_cast<const char*>(text), size}));
+    std::string_view cell = size == 0 ? "" : base::trim({static_cast<const char*>(text), size});
+    if (cell.starts_with('\'') && is_formula(cell.substr(1))) cell.remove_prefix(1);
+    cells.emplace_back(cell);
   };
   const auto on_record = [](int /*terminator*/, void* data) {
     Progress& at = *static_cast<Progress*>(data);
@@ -97,17 +101,23 @@ Header find_header(std::span<const std::string_view> lines,
   return best;
 }
 
-/// Spreadsheets also write a whole number as "8.0", "8,00" or "8.0E+03". "8.000" could be 8000.
-std::optional<std::int64_t> parse_whole(std::string text) {
+/// With a decimal point or a decimal comma.
+std::optional<double> parse_decimal(std::string text) {
   std::ranges::replace(text, ',', '.');
-  const auto point = text.find('.');
-  const bool exponent = text.find_first_of("eE") != std::string::npos;
-  if (!exponent && point != std::string::npos && text.size() - point == 4) return std::nullopt;
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  const bool whole = error == std::errc{} && end == text.data() + text.size() &&
-                     std::abs(value) < 1e15 && value == std::floor(value);
-  return whole ? std::optional(static_cast<std::int64_t>(value)) : std::nullopt;
+  const bool read = error == std::errc{} && end == text.data() + text.size();
+  return read && std::abs(value) < 1e15 ? std::optional(value) : std::nullopt;
+}
+
+/// Spreadsheets also write a whole number as "8.0", "8,00" or "8.0E+03". "8.000" could be 8000.
+std::optional<std::int64_t> parse_whole(const std::string& text) {
+  const auto point = text.find_first_of(".,");
+  const bool exponent = text.find_first_of("eE") != std::string::npos;
+  if (!exponent && point != std::string::npos && text.size() - point == 4) return std::nullopt;
+  const auto value = parse_decimal(text);
+  if (!value || *value != std::floor(*value)) return std::nullopt;
+  return static_cast<std::int64_t>(*value);
 }
 
 }  // namespace
@@ -120,6 +130,7 @@ CsvTable::CsvTable(std::string_view text, std::string source,
   const auto fail = [&](std::size_t line, std::string_view what) {
     return base::InputError(fmt::format("{}:{}: {}", source_, line, what));
   };
+  if (base::trim(text).empty()) throw fail(1, "the file is empty");
   if (!header.missing.empty()) {
     throw fail(header.index + 1, fmt::format("the header lacks the column {}; it needs {}",
                                              header.missing.front(), fmt::join(required, ",")));
@@ -128,6 +139,7 @@ CsvTable::CsvTable(std::string_view text, std::string source,
     throw fail(header.index + 1, fmt::format("more than the limit of {} columns", kMaxColumns));
   }
   columns_ = std::move(header.columns);
+  delimiter_ = header.delimiter;
   Parsed body =
       parse(std::span(lines).subspan(header.index + 1), header.index + 2, header.delimiter);
   if (body.bad_line) throw fail(*body.bad_line, "a quote is out of place or never closed");
@@ -175,6 +187,18 @@ std::int64_t CsvTable::Row::number(std::string_view column, std::int64_t most,
   return *value;
 }
 
+std::optional<double> CsvTable::Row::seconds(std::string_view column) const {
+  const std::string_view cell = text(column);
+  if (cell.empty()) return std::nullopt;
+  // Where commas part the cells, one inside a number is no decimal comma.
+  if (table_->delimiter_ == ',' && cell.size() > 4 && cell[cell.size() - 4] == ',') {
+    throw error(column, fmt::format("write {} with no thousands separator, or with a decimal point",
+                                    base::quote(cell)));
+  }
+  if (const auto value = parse_decimal(std::string(cell))) return value;
+  throw error(column, fmt::format("{} is not a number of seconds", base::quote(cell)));
+}
+
 base::InputError CsvTable::Row::error(std::string_view column, std::string_view what) const {
   return base::InputError(
       fmt::format("{}:{}: column {}: {}", table_->source_, line_, column, what));
@@ -182,7 +206,7 @@ base::InputError CsvTable::Row::error(std::string_view column, std::string_view 
 
 std::string csv_cell(std::string_view text) {
   std::string cell(text);
-  if (cell.find_first_of("=+-@\t\r") == 0) cell.insert(cell.begin(), '\'');
+  if (is_formula(cell)) cell.insert(cell.begin(), '\'');
   if (cell.find_first_of(",\"\r\n") == std::string::npos) return cell;
   std::string quoted(csv_write(nullptr, 0, cell.data(), cell.size()), '\0');
   csv_write(quoted.data(), quoted.size(), cell.data(), cell.size());

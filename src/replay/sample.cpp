@@ -2,14 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "slicefit/replay/fill.hpp"
+#include "slicefit/replay/generate.hpp"
 #include "slicefit/replay/trace.hpp"
 
 namespace slicefit::replay {
 namespace {
-
-using hardware::Link;
-using hardware::Path;
 
 constexpr std::string_view kNodes = R"(sn,cpu_milli,memory_mib,gpu,model,topology,stack,mig
 h100-a,192000,2097152,8,H100-80GB,nvswitch,,
@@ -51,27 +48,16 @@ constexpr auto kWork = std::to_array<Work>({
     {"ocr", 14, 2, 1, 0, "1g.10gb"},
 });
 
-hardware::Topology sample_topology(const std::string& name) {
-  const bool nvswitch = name == "nvswitch";
-  hardware::Topology topology(nvswitch ? 8 : 4);
-  for (std::size_t a = 0; a < topology.gpus(); ++a) {
-    topology.set_numa(a, a < topology.gpus() / 2 ? 0 : 1);
-    for (std::size_t b = 0; b < a; ++b) {
-      const Link bridged = a / 2 == b / 2 ? Link{Path::nvlink, 4} : Link{Path::sys};
-      topology.set_link(a, b, nvswitch ? Link{Path::nvlink, 18} : bridged);
-    }
-  }
-  return topology;
-}
-
 }  // namespace
 
 std::vector<cluster::NodePtr> sample_cluster(const hardware::Catalogue& catalogue) {
-  return parse_nodes(kNodes, "the built-in cluster", catalogue, sample_topology);
+  return parse_nodes(kNodes, "the built-in cluster", catalogue, [](const std::string& name) {
+    return made_up_links(name, name == "nvswitch" ? 8 : 4);
+  });
 }
 
-std::vector<cluster::Pod> sample_workload(const std::vector<cluster::NodePtr>& nodes, double load,
-                                          std::uint64_t seed) {
+Workload sample_workload(const std::vector<cluster::NodePtr>& nodes, double load,
+                         std::uint64_t seed) {
   std::string rows = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,mig_profile\n";
   for (const Work& work : kWork) {
     for (int copy = 0; copy < work.weight; ++copy) {
@@ -79,13 +65,16 @@ std::vector<cluster::Pod> sample_workload(const std::vector<cluster::NodePtr>& n
                           work.cards, work.milli, work.profile);
     }
   }
-  auto pods = shuffle_to_load(nodes, parse_pods(rows, "the built-in workload"), load, seed);
-  for (std::size_t at = 0; at < pods.size(); ++at) {
-    const std::string& kind = pods[at].ref.name;
-    const std::string name = fmt::format("{}-{}", kind.substr(0, kind.find('-')), at + 1);
-    pods[at].ref = {name, "default", name};
+  Workload workload = drawn(parse_pods(rows, "the built-in workload"), nodes, load, seed);
+  std::vector<cluster::Pod> pods;
+  for (std::size_t at = 0; at < workload.arrivals.size(); ++at) {
+    cluster::Pod& pod = pods.emplace_back(workload.row(at));
+    const std::string name = fmt::format("{}-{}", pod.ref.name, at + 1);
+    pod.ref = {name, "default", name};
+    workload.arrivals[at] = {at};
   }
-  return pods;
+  workload.rows = std::make_shared<const std::vector<cluster::Pod>>(std::move(pods));
+  return workload;
 }
 
 }  // namespace slicefit::replay

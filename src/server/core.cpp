@@ -62,7 +62,7 @@ void Core::dispatch() {
   for (engine::Effect& effect : engine_.take_effects()) {
     if (auto* reprice = std::get_if<engine::Reprice>(&effect)) {
       pricer_.post({}, [this, snapshot = std::move(*reprice)](const std::stop_token&) {
-        auto prices = std::make_shared<const placement::Prices>(snapshot.demand, snapshot.nodes);
+        auto prices = snapshot.solve();
         with([&](Engine& engine, Instant) { engine.set_prices(std::move(prices)); });
       });
     } else if (api_ == nullptr) {

@@ -68,8 +68,13 @@ void apply_pods(Core& core, Change change, Instant listed) {
 
 }  // namespace
 
-Feeds::Feeds(net::Client& api, Core& core, Metrics& metrics, CataloguePtr catalogue)
-    : api_(api), core_(core), metrics_(metrics), catalogue_(std::move(catalogue)) {
+Feeds::Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder,
+             CataloguePtr catalogue)
+    : api_(api),
+      core_(core),
+      metrics_(metrics),
+      recorder_(recorder),
+      catalogue_(std::move(catalogue)) {
   for (const Kind kind : {Kind::dra_slices, Kind::nodes, Kind::pods}) {
     threads_.emplace_back([this, kind](const std::stop_token& stop) { run(kind, stop); });
   }
@@ -97,6 +102,7 @@ void Feeds::apply(Kind kind, Change change, Instant listed) {
     metrics_.count(Metrics::Counter::lists, std::string(to_string(kind)));
     spdlog::info("listed {} {}", change.objects.size(), to_string(kind));
   }
+  if (recorder_ != nullptr && kind != Kind::dra_slices) recorder_->note(kind, change);
   if (kind == Kind::pods) return apply_pods(core_, std::move(change), listed);
   const std::scoped_lock lock(nodes_mutex_);
   for (Change& joined : nodes_.apply(kind, std::move(change)))

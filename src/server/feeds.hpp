@@ -9,6 +9,7 @@
 #include "slicefit/kube/node_index.hpp"
 
 #include "core.hpp"
+#include "recorder.hpp"
 
 namespace slicefit::server {
 
@@ -17,7 +18,8 @@ class Feeds {
  public:
   using CataloguePtr = std::shared_ptr<const hardware::Catalogue>;
 
-  Feeds(net::Client& api, Core& core, Metrics& metrics, CataloguePtr catalogue);
+  /// `recorder` may be null.
+  Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder, CataloguePtr catalogue);
   Feeds(const Feeds&) = delete;
   Feeds& operator=(const Feeds&) = delete;
   ~Feeds();
@@ -36,6 +38,7 @@ class Feeds {
   net::Client& api_;
   Core& core_;
   Metrics& metrics_;
+  Recorder* recorder_;
   std::mutex nodes_mutex_;  ///< Guards the next two. Taken before the core's.
   CataloguePtr catalogue_;
   kube::NodeIndex nodes_;

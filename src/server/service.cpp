@@ -42,6 +42,7 @@ struct Service::Parts {
   Metrics metrics;
   std::unique_ptr<net::Client> api;
   std::unique_ptr<Core> core;
+  std::unique_ptr<Recorder> recorder;
   std::unique_ptr<Feeds> feeds;
   std::unique_ptr<Listener> verbs;
   std::unique_ptr<Listener> reads;
@@ -56,7 +57,7 @@ struct Service::Parts {
     } else if (feeds) {
       feeds->set_catalogue(catalogue);
     } else {
-      feeds = std::make_unique<Feeds>(*api, *core, metrics, catalogue);
+      feeds = std::make_unique<Feeds>(*api, *core, metrics, recorder.get(), catalogue);
     }
   }
 
@@ -65,6 +66,7 @@ struct Service::Parts {
     if (fresh.cards != settings.cards) use_cards(fresh.cards);
     settings = std::move(fresh);
     core->with([&](Engine& engine, Instant) { engine.configure(settings.engine); });
+    if (recorder) recorder->set_tenancy(settings.engine.tenancy);
     metrics.count(Metrics::Counter::reloads, "applied");
     spdlog::info("reloaded {}", options.settings_file.string());
   }
@@ -111,7 +113,12 @@ Service::Service(Options options) : parts_(std::make_unique<Parts>()) {
     parts.reads = std::make_unique<Listener>(*parts.options.read_listen,
                                              read_routes(*parts.core, parts.metrics), kReadWorkers);
   }
-  // Only once the port is ours: a second slicefit must not wake the first one's pods.
+  // Only once the port is ours: a second slicefit must not wake the first one's pods, or write to
+  // its trace.
+  if (const auto& trace = parts.options.trace) {
+    parts.recorder = std::make_unique<Recorder>(trace->folder, trace->limit_bytes);
+    parts.recorder->set_tenancy(parts.settings.engine.tenancy);
+  }
   if (parts.api) parts.use_cards(parts.settings.cards);
   std::error_code ignored;
   if (std::filesystem::is_regular_file(file, ignored)) {
@@ -126,6 +133,9 @@ Address Service::address() const { return parts_->verbs->address(); }
 
 void Service::wait_for_prices() { parts_->core->wait_for_prices(); }
 
-void Service::drain() { parts_->verbs->drain(); }
+void Service::drain() {
+  parts_->verbs->drain();
+  if (parts_->recorder) parts_->recorder->finish();
+}
 
 }  // namespace slicefit::server

@@ -43,7 +43,7 @@ std::vector<std::pair<std::string, Setting>> Setting::entries() const {
   return result;
 }
 
-void Setting::read(std::initializer_list<std::pair<std::string_view, Reader>> readers) const {
+void Setting::read(const Readers& readers) const {
   const auto given = entries();
   std::vector<std::string_view> known;
   for (const auto& [key, reader] : readers) {

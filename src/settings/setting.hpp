@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,13 +16,13 @@ namespace slicefit::settings {
 /// One value in the settings file, which knows its key and line. Readers throw InputError.
 class Setting {
  public:
-  using Reader = std::function<void(const Setting&)>;
+  using Readers = std::vector<std::pair<std::string_view, std::function<void(const Setting&)>>>;
 
   Setting(const YAML::Node& node, std::string source, std::string key, int line)
       : node_(node), source_(std::move(source)), key_(std::move(key)), line_(line) {}
 
   /// Reads a map with these keys and no others, in the order given here.
-  void read(std::initializer_list<std::pair<std::string_view, Reader>> readers) const;
+  void read(const Readers& readers) const;
 
   /// The entries of a map whose keys are the user's own.
   [[nodiscard]] std::vector<std::pair<std::string, Setting>> entries() const;

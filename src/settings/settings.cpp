@@ -25,16 +25,13 @@ void read_version(const Setting& value) {
 }
 
 void read_weights(const Setting& map, placement::Weights& weights) {
-  const auto into = [](double& weight) {
-    return [&weight](const Setting& value) { weight = value.number(0, kMaxWeight); };
-  };
-  map.read({{"fragmentation", into(weights.fragmentation)},
-            {"topology", into(weights.topology)},
-            {"scarcity", into(weights.scarcity)},
-            {"wholeCard", into(weights.whole_card)},
-            {"wholeNode", into(weights.whole_node)},
-            {"host", into(weights.host)},
-            {"isolation", into(weights.isolation)}});
+  Setting::Readers readers;
+  for (const auto& [name, member] : placement::kWeightKeys) {
+    readers.emplace_back(name, [&weight = weights.*member](const Setting& value) {
+      weight = value.number(0, kMaxWeight);
+    });
+  }
+  map.read(readers);
 }
 
 cluster::Policy read_policy(const Setting& value) {

@@ -1,6 +1,8 @@
 #include "slicefit/base/file.hpp"
 #include "slicefit/base/http.hpp"
+#include "slicefit/base/parallel.hpp"
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
 
 #include "support/builders.hpp"
 #include "support/property.hpp"
@@ -36,5 +38,28 @@ TEST_CASE("files are read as text, within a limit") {
   write_text(folder / "large", std::string(kMiB + 1, 'x'));
   CHECK_REFUSED(read_text(folder / "large", kMiB), "limit of 1 MiB");
   CHECK_REFUSED(read_text(folder / ".", kMiB), "Is a directory");
-  CHECK_REFUSED(write_text(folder / "absent/out", "text"), "No such file");
+  // One output that cannot be written keeps the others from appearing.
+  const std::array<TextFile, 2> outputs{
+      {{folder / "new/first", "text"}, {folder / "absent/out", "text"}}};
+  make_folder(folder / "new");
+  CHECK_REFUSED(write_texts(outputs), "No such file");
+  CHECK(std::filesystem::is_empty(folder / "new"));
+}
+
+TEST_CASE("times and durations are read, or refused") {
+  CHECK(parse_time("2026-03-01T12:00:00Z") == 1'772'366'400);
+  CHECK(parse_time("2026-03-01T14:00:00+02:00") == 1'772'366'400);
+  CHECK(parse_duration("14d") == 14 * 86'400);
+  for (const char* text : {"", "d", "14", "-1h", "1.5h", "2026-03-01", "2026-03-01T12:00:00Zx"}) {
+    CHECK(!parse_time(text));
+    CHECK(!parse_duration(text));
+  }
+}
+
+TEST_CASE("parallel jobs each run once, and pass on the first failure") {
+  std::vector<int> runs(100);
+  in_parallel(runs.size(), [&](std::size_t at) { ++runs[at]; });
+  CHECK(runs == std::vector(100, 1));
+  const auto fail = [](std::size_t at) { throw InputError("job " + std::to_string(at)); };
+  CHECK_REFUSED(in_parallel(9, fail), "job 0");
 }

@@ -108,6 +108,31 @@ TEST_CASE("whatever was held, releasing it all leaves nothing") {
   });
 }
 
+TEST_CASE("usage kept step by step equals usage worked out afresh") {
+  rc::prop("with and without records", [] {
+    Ledger ledger;
+    ledger.put_node(random_node("n"));
+    const Ledger::Entry& entry = *ledger.entry("n");
+    for (int step = 0; step < 20; ++step) {
+      const std::string uid = std::to_string(pick(0, 5));
+      Holding held = holding(uid, {random_ask()});
+      if (chance(30)) {
+        ledger.release(uid);
+      } else if (const auto* known = ledger.holding(uid); known != nullptr && chance(50)) {
+        ledger.hold(*known);
+      } else if (const auto guess =
+                     seat(entry.state.node, std::array<const Holding*, 1>{&held}).seats[0];
+                 guess.accuracy == Accuracy::estimated) {
+        if (chance(85)) held.record = guess.devices;
+        ledger.hold(held);
+      }
+      const NodeState afresh = seat(entry.state.node, entry.holdings).state;
+      RC_ASSERT(entry.state.usage == afresh.usage);
+      RC_ASSERT(entry.state.fingerprint == afresh.fingerprint);
+    }
+  });
+}
+
 TEST_CASE("a pod with no record stays on the card where it was first counted") {
   Ledger ledger;
   ledger.put_node(node("n,2,A30"));

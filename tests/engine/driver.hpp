@@ -24,12 +24,16 @@ class Driver {
     return reply;
   }
 
-  /// Filter, prioritize and a successful bind. Gives the node, or an empty text.
+  /// Filter, prioritize and a successful bind, all at one set of prices. Gives the node, or an
+  /// empty text.
   std::string run(const cluster::Pod& pod) {
-    if (filter(pod).passed.empty()) return "";
-    const std::string node = names[engine.prioritize(pod, names).front()];
-    last_binding = std::get<engine::WriteBinding>(engine.begin_bind(pod.ref, node));
-    engine.finish_bind(pod.ref.uid, engine::WriteResult::done, "", now);
+    std::string node;
+    if (!engine.filter(pod, names, now, now).passed.empty()) {
+      node = names[engine.prioritize(pod, names).front()];
+      last_binding = std::get<engine::WriteBinding>(engine.begin_bind(pod.ref, node));
+      engine.finish_bind(pod.ref.uid, engine::WriteResult::done, "", now);
+    }
+    collect();
     return node;
   }
 
@@ -52,17 +56,17 @@ class Driver {
   engine::WriteBinding last_binding;
   std::vector<engine::Settle> settles;
 
- private:
   void collect() {
     for (const engine::Effect& effect : engine.take_effects()) {
       if (const auto* wake = std::get_if<engine::Wake>(&effect)) woken_.push_back(wake->pod.uid);
       if (const auto* settle = std::get_if<engine::Settle>(&effect)) settles.push_back(*settle);
       if (const auto* job = std::get_if<engine::Reprice>(&effect)) {
-        engine.set_prices(std::make_shared<placement::Prices>(job->demand, job->nodes));
+        engine.set_prices(job->solve());
       }
     }
   }
 
+ private:
   std::vector<std::string> woken_;
 };
 

@@ -134,3 +134,12 @@ TEST_CASE("NVLink domains follow bridges, switches and cliques") {
   CHECK_FALSE(graph.has_nvswitch(3));
   CHECK_THAT(graph.to_dot(), Catch::Contains(R"(label="quoted \"name\"")"));
 }
+
+TEST_CASE("the stock plugin takes the best group of the best split, not the best group") {
+  // 1-2 is the best pair, but it would leave 0-3, so the split 0-1 and 2-3 scores more.
+  const Fabric fabric(topology_of(4, "NV2 SYS SYS NV4 SYS NV3"), 25);
+  CHECK(fabric.plugin_set(0b1111, 2) == CardSet{0b1100});
+  CHECK(fabric.plugin_set(0b0111, 2) == CardSet{0b0110});
+  CHECK(fabric.plugin_set(0b1110, 1) == CardSet{0b0010});
+  CHECK(!fabric.plugin_set(0b0011, 3));
+}

@@ -99,7 +99,7 @@ void check_one_node() {
     if (devices_in(pod.request) > 3) continue;
     demand.observe(pod.request);
     const WorthObjective objective({},
-                                   std::make_shared<Prices>(demand.shapes(), std::array{state}));
+                                   std::make_shared<Prices>(demand.forecast(), std::array{state}));
     const BruteForce model(state, tenants, pod.request, objective);
     const Outcome outcome = place(state, pod.request, objective);
     const auto* placed = std::get_if<Placement>(&outcome);

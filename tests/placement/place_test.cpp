@@ -150,7 +150,7 @@ TEST_CASE("stranded capacity is what the work seen so far cannot use") {
   const cluster::NodeState state = filled("n,4,A30", {share(14746), share(14746)});
   Demand demand;
   demand.observe({.host = {.cpu_milli = 64'000}, .asks = {share(14746)}});
-  const Stranded lost = stranded(state, Prices(demand.shapes(), std::array{state}));
+  const Stranded lost = stranded(state, Prices(demand.forecast(), std::array{state}));
   CHECK(lost.free == Approx(2.8).margin(1e-3));
   CHECK(lost.by_fragments == Approx(0.8).margin(1e-3));
   CHECK(lost.by_host == Approx(1.4).margin(1e-3));
@@ -160,8 +160,8 @@ TEST_CASE("demand stays bounded, and keeps what is common") {
   Demand demand;
   for (int at = 1; at < 10'000; ++at)
     demand.observe({.asks = {at % 2 == 0 ? whole(8) : share(at)}});
-  CHECK(demand.shapes().size() <= 2'048);
-  CHECK(demand.shapes().front().request.asks.front().count == 8);
+  CHECK(demand.forecast().shapes.size() <= 2'048);
+  CHECK(demand.forecast().shapes.front().request->asks.front().count == 8);
 }
 
 TEST_CASE("a pod that fills a node with many devices is found its one layout") {

@@ -1,6 +1,3 @@
-#include "slicefit/replay/csv.hpp"
-#include "slicefit/replay/fill.hpp"
-
 #include "support/builders.hpp"
 #include "support/property.hpp"
 
@@ -49,7 +46,8 @@ TEST_CASE("a trace reads the same however a spreadsheet saved it") {
     }
     const std::string text = saved(rows);
     RC_LOG(text);
-    RC_ASSERT(std::ranges::equal(parse_pods(text, "pods"), expected, {}, &cluster::Pod::request));
+    RC_ASSERT(
+        std::ranges::equal(*parse_pods(text, "pods").rows, expected, {}, &cluster::Pod::request));
   });
 }
 
@@ -85,26 +83,23 @@ TEST_CASE("a bad node row names its line, column and cause") {
   CHECK_REFUSED(node("a,3,A30,,,2 PIX"), "shows 2 GPUs");
 }
 
-TEST_CASE("fill reports every decision, with users' names as text") {
-  const auto pods = parse_pods(kPodHeader +
-                                   "\"=a,\"\"b\",1,1,2,1000,\nm,1,1,1,,3G.40GB\n"
-                                   "cpu,64001,1,0,0,\nlate,1,1,1,500,\n",
-                               "p");
-  const FillResult result = fill(nodes({"n,3,A100-80GB,||dynamic"}), pods, "slicefit", {});
-  CHECK(placements_csv(result.decisions) ==
-        "pod,event,node,gpus,mig_start\n\"'=a,\"\"b\",placed,n,0|1,\nm,placed,n,2,4\n"
-        "cpu,refused,,,\nlate,refused,,,\n");
-  CHECK(result.allocated_at_full_load == 2.5);
-  CHECK(result.refused_by_size ==
-        std::map<std::string, std::size_t>{{"0.5 card", 1}, {"no GPU", 1}});
-}
-
-TEST_CASE("a load is reached by the last pod, and a seed repeats it") {
-  const auto cluster = nodes({"n,8,A30"});
-  const auto pods = parse_pods(kPodHeader + "a,1,1,1,500,\nb,1,1,1,500,\nc,1,1,1,500,\n", "p");
-  const double load = GENERATE(0.125, 1.5);
-  const auto drawn = shuffle_to_load(cluster, pods, load, 7);
-  CHECK(static_cast<double>(drawn.size()) == load * 16);
-  CHECK(std::ranges::equal(drawn, shuffle_to_load(cluster, pods, load, 7), {}, &cluster::Pod::ref,
-                           &cluster::Pod::ref));
+TEST_CASE("times are read only by the modes that go by them") {
+  const std::string header =
+      "name;cpu_milli;memory_mib;num_gpu;gpu_milli;creation_time;deletion_time\n";
+  CHECK(parse_pods(header + "a;1;1;0;0;2,5;1.0E+03\nb;1;1;0;0;1.250;", "p", Mode::churn).arrivals ==
+        std::vector<Arrival>{{1, 0, 1.25, kNever}, {0, 0, 2.5, 1000}});
+  for (const auto& [times, cause] : std::vector<std::pair<std::string, std::string>>{
+           {"noon;9", "p:2: column creation_time: \"noon\" is not a number of seconds"},
+           {"1;inf", "p:2: column deletion_time"},
+           {";9", "p:2: column creation_time: the cell is empty"},
+           {"9;8", "p:2: column deletion_time: it is before creation_time"}}) {
+    const std::string text = header + "a;1;1;0;0;" += times;
+    CHECK_REFUSED(parse_pods(text, "p", Mode::queue), cause);
+    CHECK(parse_pods(text, "p").arrivals.size() == 1);
+  }
+  CHECK_REFUSED(parse_pods(kPodHeader, "p", Mode::churn), "lacks the column creation_time");
+  CHECK_REFUSED(
+      parse_pods("creation_time," + kPodHeader + "\"3,600\",a,1,1,0,0,", "p", Mode::churn),
+      "no thousands separator");
+  CHECK_REFUSED(parse_pods("\n", "p"), "p:1: the file is empty");
 }

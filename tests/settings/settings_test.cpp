@@ -90,3 +90,26 @@ TEST_CASE("a damaged file is read or refused, and fails in no other way") {
     }
   });
 }
+
+TEST_CASE("new weights replace the old, and the rest of the file stays") {
+  placement::Weights weights;
+  weights.host = 0.0012;
+  const std::string kept = "# Why it is on.\nfastPath: true # still\n";
+  for (const std::string& text :
+       std::vector<std::string>{kept, "weights: {host: 9}\n" + kept, kept + "weights:\n",
+                                "---\nweights:\n  host: 9\n# A note.\n\n  drain: 9\n\n" + kept,
+                                "weights: {\n  host: 9\n}\r\n" + kept}) {
+    const std::string changed = with_weights(text, weights);
+    CHECK(changed.find(kept) != std::string::npos);
+    CHECK(parse_settings(changed, "s").engine.weights == weights);
+  }
+  CHECK(with_weights("weights:\n  # Why.\n  host: 0.0012\n", weights)
+            .ends_with("Why.\n  host: 0.0012\n"));
+  CHECK(with_weights("# Only this.", weights).starts_with("# Only this.\nversion: 1\nweights:"));
+  const Settings tied = parse_settings(
+      with_weights("weights: {host: &n 2}\nteams: [{name: a, limit: {gpus: *n}}]", weights), "s");
+  CHECK(tied.engine.weights == weights);
+  CHECK(tied.engine.tenancy.teams.at(0).limit_micro == 2'000'000);
+  CHECK(parse_settings(with_weights(R"({"fastPath": true})", weights), "s").engine ==
+        engine::Options{.weights = weights, .fast_path = true});
+}

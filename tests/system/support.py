@@ -1,10 +1,14 @@
 """What the system tests share: skipping, and a cluster that is emptied between tests."""
 
+import csv
 import json
 import os
+import subprocess
+import tempfile
 import unittest
+from pathlib import Path
 
-from harness import DATA, objects, programs
+from harness import DATA, SLICEFIT, objects, programs
 from harness.api import NODES, PODS, node_of, refusal_of
 from harness.audit import audit
 from harness.control_plane import ControlPlane
@@ -26,12 +30,33 @@ def need_data(folder):
     return DATA / folder
 
 
+def rows(path, **options):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file, **options))
+
+
 def whole(name, cards=1, **spec):
     return objects.pod(name, {objects.GPU: cards}, **spec)
 
 
 def share(name, mib, **spec):
     return objects.pod(name, {objects.GPU: 1, objects.GPU_MEMORY: mib}, **spec)
+
+
+class FolderTest(unittest.TestCase):
+    """A fresh folder for each test."""
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        return self.folder / name
+
+    def assert_refused(self, arguments, cause, status=2):
+        result = subprocess.run([SLICEFIT, *arguments], capture_output=True, text=True, timeout=60)
+        self.assertEqual((result.returncode, result.stdout), (status, ""), result.stderr)
+        self.assertIn(cause, result.stderr)
 
 
 class ClusterTest(unittest.TestCase):
@@ -45,6 +70,7 @@ class ClusterTest(unittest.TestCase):
         cls.addClassCleanup(cls.api.close)
 
     def setUp(self):
+        super().setUp()
         self.addCleanup(self.empty_cluster, len(self.plane.processes))
 
     def empty_cluster(self, lasting_processes):

@@ -1,36 +1,24 @@
 """The command line, as a user meets it."""
 
-import csv
 import json
 import subprocess
 import sys
-import tempfile
-import unittest
 from collections import Counter
-from pathlib import Path
 
-from harness import ROOT, SLICEFIT, programs
+from harness import ROOT, programs
 from harness.extender import slicefit
 from harness.process import free_port
 
-from support import need, need_data
+from support import FolderTest, need, need_data, rows
 
 CONFIG = ROOT / "config"
 TRACE = ["--nodes", CONFIG / "nodes.csv", "--pods", CONFIG / "pods.csv"]
 
 
-def rows(path, **options):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file, **options))
-
-
-class Commands(unittest.TestCase):
-    def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-
+class Commands(FolderTest):
     def test_every_command_has_help_with_an_example(self):
         for command in ("serve", "scheduler-config", "check-config", "status", "explain", "demo",
-                        "topology", "replay"):
+                        "topology", "replay", "generate", "export", "tune", "layout"):
             self.assertRegex(slicefit(command, "--help"), rf"Example:\n.*slicefit {command}")
 
     def test_failures_give_a_cause_and_the_right_status(self):
@@ -47,6 +35,10 @@ class Commands(unittest.TestCase):
             (2, ["replay", *TRACE, "--load", "0"], "--load"),
             (2, ["replay", *TRACE, "--placements", CONFIG / "pods.csv"], "would overwrite"),
             (2, ["replay", "--nodes", bad, "--pods", bad], "lacks the column sn"),
+            (2, ["replay", *TRACE, "--mode", "churn"], "lacks the column creation_time"),
+            (2, ["replay", *TRACE, "--warm-up", "1"], "--warm-up"),
+            (2, ["generate", "--out", self.folder, "--pod-count", "0"], "must be from 1"),
+            (2, ["serve", "--nodes", CONFIG / "nodes.csv", "--trace", self.folder], "a cluster"),
             (2, ["serve", "--kubeconfig", bad], "no current-context"),
             (2, ["serve", "--nodes", CONFIG / "nodes.csv", "--listen", "8888"], "not an address"),
             (2, ["serve", "--nodes", CONFIG / "nodes.csv", "--listen", "0.0.0.0:0"], "loopback"),
@@ -54,10 +46,7 @@ class Commands(unittest.TestCase):
             (1, ["status", "--server", f"http://127.0.0.1:{free_port()}"], "no slicefit answers"),
         ):
             with self.subTest(arguments):
-                result = subprocess.run([SLICEFIT, *arguments], capture_output=True, text=True,
-                                        timeout=60)
-                self.assertEqual((result.returncode, result.stdout), (status, ""))
-                self.assertIn(cause, result.stderr)
+                self.assert_refused(arguments, cause, status)
 
     def test_the_example_files_work(self):
         self.assertIn("is valid", slicefit("check-config", CONFIG / "slicefit.yaml"))

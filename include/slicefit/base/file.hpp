@@ -2,8 +2,8 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <span>
 #include <string>
-#include <string_view>
 
 namespace slicefit::base {
 
@@ -13,7 +13,17 @@ inline constexpr std::size_t kMiB = std::size_t{1} << 20;
 /// Throws InputError if it is unreadable, not text, or larger than `limit_bytes`.
 [[nodiscard]] std::string read_text(const std::filesystem::path& path, std::size_t limit_bytes);
 
-/// Replaces the file in one step, so that a failure leaves no half-written output.
-void write_text(const std::filesystem::path& path, std::string_view text);
+/// Makes the folder if it is not there, and gives it. Throws InputError.
+std::filesystem::path make_folder(const std::filesystem::path& path);
+
+struct TextFile {
+  std::filesystem::path path;
+  std::string text;
+};
+
+/// Writes all the files aside, and only then puts each in place in one step. So a failure leaves no
+/// half-written output. Throws InputError.
+void write_texts(std::span<const TextFile> files);
+void write_text(const std::filesystem::path& path, std::string text);
 
 }  // namespace slicefit::base

@@ -50,6 +50,9 @@ class Draft {
   [[nodiscard]] const Usage& after() const { return after_; }
   [[nodiscard]] const std::vector<Grant>& grants() const { return grants_; }
 
+  [[nodiscard]] hardware::CardSet cards() const;
+  /// What the pod takes of one card.
+  [[nodiscard]] CardUse claim_on(std::size_t card) const;
   /// What the pod counts as in quotas and reports.
   [[nodiscard]] std::int64_t charge_micro() const;
 

@@ -57,6 +57,9 @@ struct Seat {
   std::vector<Device> devices{};
   std::int64_t charge_micro = 0;
   Accuracy accuracy = Accuracy::enforced;
+  /// It lies where its record says, so it would lie there whoever else came or went.
+  bool as_recorded = false;
+  std::vector<std::pair<std::size_t, CardUse>> claims{};  ///< What it takes, by card.
 };
 
 struct Seating {
@@ -67,5 +70,12 @@ struct Seating {
 /// Lays holdings onto a node. Records come first; pods without a usable one are then estimated
 /// around them. Sizes always come from the pod's request, so a record cannot claim less.
 [[nodiscard]] Seating seat(const NodePtr& node, std::span<const Holding* const> holdings);
+
+/// The seat of one more holding on the node, if it lies there as recorded.
+[[nodiscard]] std::optional<Seat> seat_beside(const NodeState& state, const Holding& holding);
+
+/// The sum of what the holdings take from their seats.
+[[nodiscard]] Usage usage_of(const Node& node, std::span<const Holding* const> holdings,
+                             std::span<const Seat> seats);
 
 }  // namespace slicefit::cluster

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "slicefit/cluster/holding.hpp"
@@ -39,6 +40,9 @@ class Ledger {
   void hold(Holding holding);
   void release(const std::string& uid);
 
+  /// The `order` of each node that has come, gone or changed since the last call.
+  [[nodiscard]] std::set<std::size_t> take_changed() { return std::exchange(changed_, {}); }
+
   /// Null if the node is unknown.
   [[nodiscard]] const Entry* entry(const std::string& node) const;
   /// The known nodes, in the order in which they were first seen.
@@ -58,14 +62,17 @@ class Ledger {
   [[nodiscard]] static NodeState without(const Entry& entry, const Choice& gone);
 
  private:
+  /// `change` returns true if it has kept the entry's seats right, and else all are laid anew.
   template <class Change>
   void update(const std::string& node, Change change);
+  void reseat(Entry& entry);
 
   std::unordered_map<std::string, Entry> entries_;
   std::vector<const Entry*> known_;
   std::unordered_map<std::string, Holding> holdings_;
   std::unordered_map<std::string, std::int64_t> team_micro_;
   std::set<std::pair<Instant, std::string>> expiries_;
+  std::set<std::size_t> changed_;
   std::size_t nodes_seen_ = 0;
 };
 

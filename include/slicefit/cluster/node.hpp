@@ -91,6 +91,9 @@ using NodePtr = std::shared_ptr<const Node>;
 [[nodiscard]] Partition mig_partition(const Card& card, const hardware::MigProfile& profile,
                                       int start);
 
+/// Gives the card a static MIG layout. False, with the card unchanged, if these do not fit on it.
+[[nodiscard]] bool cut_up(Card& card, std::span<const hardware::MigProfile* const> profiles);
+
 /// The profile that `name` means on this card. Throws InputError, listing those that there are.
 [[nodiscard]] const hardware::MigProfile& require_profile(const Card& card, std::string_view name);
 

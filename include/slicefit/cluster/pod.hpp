@@ -48,7 +48,13 @@ struct Pod {
   std::string class_name{};
   std::string team{};
   std::int64_t priority = 0;
-  std::string created{};  ///< RFC 3339 in UTC, which sorts by time.
+  std::int64_t created = 0;  ///< Seconds since 1970.
+
+  // Only traces use these four.
+  std::int64_t started = 0;  ///< When it was bound; 0 if it was born on its node, or has none.
+  std::optional<std::int64_t> ended{};  ///< When it finished.
+  std::string daemon{};                 ///< Its DaemonSet, or its own name if it is a static pod.
+  std::vector<std::string> node_models{};  ///< The GPU products that it selects nodes by.
 
   /// It has a preferred affinity or a soft spread constraint, which kube-scheduler puts first.
   bool has_preferences = false;

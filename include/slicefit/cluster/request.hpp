@@ -95,6 +95,8 @@ struct Request {
   CardFilter filter{};
   Policy policy = Policy::pack;
 
+  /// The phase in which the pod's ordinary containers run.
+  [[nodiscard]] int last_phase() const;
   bool operator==(const Request&) const = default;
 };
 

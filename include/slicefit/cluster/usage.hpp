@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -17,9 +18,13 @@ struct CardUse {
   Isolation sharing = Isolation::whole;  ///< The mode that the first share gave the card.
   bool media = false;                    ///< A "+me" MIG instance is there.
   hardware::SliceMask slices = 0;        ///< By dynamic MIG instances.
+  hardware::StartSet starts = 0;         ///< Of those instances.
   std::array<std::uint16_t, kMaxPartitions> replicas{};  ///< Of each partition.
 
-  [[nodiscard]] bool idle() const { return *this == CardUse{}; }
+  [[nodiscard]] bool idle() const {
+    const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(replicas);
+    return !whole && memory == 0 && slices == 0 && (words[0] | words[1]) == 0;
+  }
   CardUse& operator+=(const CardUse& other);
   bool operator==(const CardUse&) const = default;
 };
@@ -38,6 +43,7 @@ struct CardUse {
 struct Usage {
   Host host{};
   std::vector<CardUse> cards{};
+  int tenants = 0;  ///< The pods that hold GPUs.
 
   bool operator==(const Usage&) const = default;
 };

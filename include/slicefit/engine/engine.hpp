@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -26,7 +27,8 @@ struct Options {
 /// It has no threads, sockets or clock, and is not thread-safe: guard it with one mutex.
 class Engine {
  public:
-  /// `baseline`, if given, ranks placements in place of slicefit's own objective.
+  /// `baseline`, if given, ranks placements in place of slicefit's own objective, and no prices
+  /// are learned.
   explicit Engine(Options options, std::shared_ptr<const placement::Objective> baseline = nullptr);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
@@ -67,7 +69,9 @@ class Engine {
   /// Filter, prioritize and bind in one step over every node, for replay. Here CPU and memory bind
   /// pods without GPUs too, as no scheduler has checked them. If the pod fits nowhere, it gives the
   /// refusal that came closest.
-  std::variant<WriteBinding, placement::Refusal> schedule(const cluster::Pod& pod, Instant now);
+  std::variant<WriteBinding, placement::Refusal> schedule(const cluster::Pod& pod);
+  /// A pod that was given to `schedule` leaves, or gives up.
+  void withdraw(const std::string& uid);
 
   // Time, settings, and answers to effects.
 
@@ -81,6 +85,8 @@ class Engine {
   [[nodiscard]] std::vector<Effect> take_effects();
 
   [[nodiscard]] Snapshot snapshot() const;
+  /// Visits every node, with no copy made.
+  void each_node(const std::function<void(const cluster::NodeState&)>& visit) const;
   [[nodiscard]] std::optional<Explanation> explain(const std::string& ns, const std::string& name);
 
   /// Defined for the engine's own files.

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "slicefit/cluster/holding.hpp"
-#include "slicefit/placement/demand.hpp"
+#include "slicefit/placement/prices.hpp"
 #include "slicefit/placement/refusal.hpp"
 
 namespace slicefit::engine {
@@ -62,8 +62,11 @@ struct Settle {
 
 /// Effect: learn prices from this snapshot. Answer with `Engine::set_prices`.
 struct Reprice {
-  std::vector<placement::Shape> demand;
-  std::vector<cluster::NodeState> nodes;
+  placement::Forecast forecast{};
+  std::vector<cluster::NodeState> nodes{};
+  placement::PricesPtr previous{};
+
+  [[nodiscard]] placement::PricesPtr solve() const;
 };
 
 using Effect = std::variant<Wake, Settle, Reprice>;

@@ -14,12 +14,17 @@ namespace slicefit::hardware {
 /// The quality that stands in for a link nobody has told us about: a plain host bridge.
 inline constexpr double kUnknownLinkQuality = 0.2;
 
+/// `topo -m` shows neither a PCIe path's generation nor its width, so each counts as Gen3 x16.
+inline constexpr double kPcieGbPerS = 16;
+/// Sets of cards are chosen exactly on machines with up to this many, and greedily above.
+inline constexpr std::size_t kMostCardsExact = 16;
+
 /// A link as a number between 0 and 1. It keeps the order of `Link`, ranks NVLink by bandwidth
 /// across card generations, and puts a wide gap between any NVLink and any PCIe path.
 [[nodiscard]] double link_quality(Link link, int nvlink_gb_per_s);
 
 /// The links between the cards of one machine, prepared for choosing sets of them. Immutable.
-/// Choices are exact up to 16 cards, and greedy above.
+
 class Fabric {
  public:
   Fabric(Topology topology, int nvlink_gb_per_s);
@@ -40,6 +45,16 @@ class Fabric {
   [[nodiscard]] std::vector<CardSet> best_sets(CardSet eligible, CardSet idle, std::size_t count,
                                                std::size_t limit) const;
 
+  /// The `count` cards of `free` that NVIDIA's device plugin would hand out: it splits them into
+  /// groups of that size with the highest total link score, and takes the best group. Nothing if
+  /// there are too few.
+  [[nodiscard]] std::optional<CardSet> plugin_set(CardSet free, std::size_t count) const;
+
+  /// What a link carries in one direction.
+  [[nodiscard]] double gb_per_s(Link link) const {
+    return link.path == Path::nvlink ? link.nvlinks * nvlink_gb_per_s_ : kPcieGbPerS;
+  }
+
  private:
   [[nodiscard]] double pair_quality(std::size_t a, std::size_t b) const;
   [[nodiscard]] double worst_pair(CardSet cards) const;
@@ -53,6 +68,7 @@ class Fabric {
   base::Fingerprint fingerprint_ = 0;
   std::vector<double> pair_quality_;
   std::vector<double> pcie_quality_;
+  std::vector<int> plugin_score_;
   std::vector<double> set_worth_;  ///< By card set; empty above 16 cards.
 };
 

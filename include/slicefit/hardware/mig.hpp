@@ -25,6 +25,8 @@ struct MigProfile {
 
   /// A card has one set of media engines, so it holds at most one "+me" instance.
   [[nodiscard]] bool takes_media() const { return name.find("+me") != std::string::npos; }
+  /// True for a variant of a plain profile, such as "+me" or "+gfx".
+  [[nodiscard]] bool has_suffix() const { return !name.ends_with("gb"); }
   bool operator==(const MigProfile&) const = default;
 };
 
@@ -49,6 +51,16 @@ struct MigGeometry {
 
 /// The members of `starts`, lowest first.
 [[nodiscard]] std::vector<int> each_start(StartSet starts);
+
+/// The start that the driver picks when it is given none: the one that leaves the most placements
+/// open, and the lowest of those. A fit to real listings, not documented behaviour.
+[[nodiscard]] std::optional<int> driver_start(const MigGeometry& geometry,
+                                              const MigProfile& profile, SliceMask used);
+
+/// How many instances of each of `profiles` one card holds, in every layout that has no room for a
+/// further one and is not part of another.
+[[nodiscard]] std::vector<std::vector<int>> full_layouts(
+    std::span<const MigProfile* const> profiles);
 
 /// A start for each of `profiles` such that all fit on one card, if there is such a layout.
 [[nodiscard]] std::optional<std::vector<int>> arrange(std::span<const MigProfile* const> profiles);

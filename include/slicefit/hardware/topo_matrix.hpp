@@ -15,4 +15,7 @@ namespace slicefit::hardware {
 /// The same from a file of at most 1 MiB.
 [[nodiscard]] Topology read_topo_matrix(const std::filesystem::path& path);
 
+/// A matrix that reads back with the same links and NUMA domains. NICs are named by number.
+[[nodiscard]] std::string topo_matrix_text(const Topology& topology);
+
 }  // namespace slicefit::hardware

@@ -14,6 +14,10 @@ struct CuttingStock {
   std::vector<double> gap_worth{};
 };
 
+/// The mix in at most `sizes` sizes: neighbours on an ever coarser grid are merged into the most
+/// frequent of them.
+[[nodiscard]] SizeMix coarsened(SizeMix mix, std::size_t sizes);
+
 /// Solves the cutting-stock LP by column generation. Its dual prices say how much of a card each
 /// size really costs, given what else there is to fill the rest with.
 [[nodiscard]] CuttingStock solve_cutting_stock(const SizeMix& mix);

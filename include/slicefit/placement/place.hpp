@@ -34,6 +34,11 @@ enum class Effort : std::uint8_t { quick, full };
 [[nodiscard]] Outcome place(const cluster::NodeState& state, const cluster::Request& request,
                             const Objective& objective, Effort effort = Effort::full);
 
+/// As `place`, without the work of finding out why there is none.
+[[nodiscard]] std::optional<Placement> try_place(const cluster::NodeState& state,
+                                                 const cluster::Request& request,
+                                                 const Objective& objective, Effort effort);
+
 /// Which of CPU and memory the node lacks for the request, if either.
 [[nodiscard]] std::optional<Refusal> host_shortage(const cluster::NodeState& state,
                                                    const cluster::Request& request);

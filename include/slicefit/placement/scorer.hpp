@@ -15,8 +15,11 @@ struct Verdict {
   std::optional<Refusal> refusal{};
   double cost = 0;  ///< Rounded, so that costs equal but for floating-point noise tie.
   std::int64_t charge_micro = 0;
-  std::int64_t left_micro = 0;
+  std::int64_t left_micro = 0;  ///< 0 if ties do not go to the fuller node.
 };
+
+[[nodiscard]] double rounded_cost(double cost);
+[[nodiscard]] Verdict verdict_of(const Placement& placement, const Objective& objective);
 
 /// Calls `place`, and remembers the verdict by node state and request shape: nodes in equal states
 /// are scored once, and a node that has not changed is not scored again. Not thread-safe.

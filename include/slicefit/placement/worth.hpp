@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <string_view>
+
 #include "slicefit/placement/objective.hpp"
 #include "slicefit/placement/prices.hpp"
 
@@ -10,28 +13,74 @@ struct Weights {
   double fragmentation = 1.0;
   double topology = 0.3;
   double scarcity = 0.05;
+  double contention = 0.5;
   double whole_card = 0.02;
   double whole_node = 0.05;
+  double drain = 1.0;
   double host = 0.3;
+  double cpu_remnant = 0.2;
   double isolation = 2.0;
 
   bool operator==(const Weights&) const = default;
 };
+
+/// A weight under its name in the settings.
+struct WeightKey {
+  std::string_view name;
+  double Weights::* member;
+};
+
+inline constexpr auto kWeightKeys = std::to_array<WeightKey>({
+    {"fragmentation", &Weights::fragmentation},
+    {"topology", &Weights::topology},
+    {"scarcity", &Weights::scarcity},
+    {"contention", &Weights::contention},
+    {"wholeCard", &Weights::whole_card},
+    {"wholeNode", &Weights::whole_node},
+    {"drain", &Weights::drain},
+    {"host", &Weights::host},
+    {"cpuRemnant", &Weights::cpu_remnant},
+    {"isolation", &Weights::isolation},
+});
 
 /// slicefit's own objective: a placement costs the worth that it destroys. A pod whose policy is
 /// `spread` pays for the load of the node and card instead.
 class WorthObjective final : public Objective {
  public:
   WorthObjective(const Weights& weights, PricesPtr prices)
-      : weights_(weights), prices_(std::move(prices)) {}
+      : Objective({.weighs_links = weights.topology > 0, .fuller_nodes = true}),
+        weights_(weights),
+        prices_(std::move(prices)) {}
 
   [[nodiscard]] Appraiser appraise(const cluster::NodeState& state) const override;
-  [[nodiscard]] bool weighs_links() const override { return weights_.topology > 0; }
+  [[nodiscard]] std::optional<std::size_t> bound_key(
+      const cluster::Request& request) const override;
+  [[nodiscard]] Bounder bounder(const cluster::NodeState& state) const override;
 
  private:
+  class NodeBounder;
+
+  /// What is left of a node, summed over its cards.
+  struct Rest {
+    Prices::CardWorth cards{};
+    cluster::Host host{};
+    int tenants = 0;
+
+    void add(const Prices::CardWorth& card, int sign);
+  };
+
+  [[nodiscard]] Prices::CardWorth card_worth(const cluster::Card& card,
+                                             const cluster::CardUse& use) const;
+  [[nodiscard]] Rest rest_of(const cluster::Node& node, const cluster::Usage& usage) const;
+  /// The terms that follow from the sums alone.
+  [[nodiscard]] Terms worth(const cluster::Node& node, const Rest& rest) const;
   [[nodiscard]] Terms worth(const cluster::Node& node, const cluster::Usage& usage) const;
+
   [[nodiscard]] double usable_part(const cluster::Host& free, double free_cards) const;
-  [[nodiscard]] double whole_node_worth(const cluster::Node& node, const cluster::Host& free) const;
+  /// The CPU that a node whose cards are all but taken will never give out, in cards that it could
+  /// feed.
+  [[nodiscard]] double cpu_remnant(const Rest& rest) const;
+  [[nodiscard]] double whole_node_worth(const cluster::Node& node, const Rest& rest) const;
 
   Weights weights_;
   PricesPtr prices_;

@@ -25,8 +25,12 @@ class CsvTable {
     [[nodiscard]] std::int64_t number(std::string_view column, std::int64_t most,
                                       std::optional<std::int64_t> fallback = {},
                                       std::int64_t least = 0) const;
+    /// A number of seconds, with any decimals; nothing for an empty cell.
+    [[nodiscard]] std::optional<double> seconds(std::string_view column) const;
     [[nodiscard]] base::InputError error(std::string_view column, std::string_view what) const;
     [[nodiscard]] std::size_t line() const { return line_; }
+    /// Those at the end may be missing.
+    [[nodiscard]] const std::vector<std::string>& cells() const { return cells_; }
 
    private:
     friend class CsvTable;
@@ -40,16 +44,19 @@ class CsvTable {
   CsvTable(const CsvTable&) = delete;
   CsvTable& operator=(const CsvTable&) = delete;
 
+  /// In lower case, with underscores for spaces and dashes.
+  [[nodiscard]] const std::vector<std::string>& columns() const { return columns_; }
   [[nodiscard]] const std::vector<Row>& rows() const { return rows_; }
 
  private:
   std::string source_;
+  char delimiter_ = ',';
   std::vector<std::string> columns_;
   std::vector<Row> rows_;
 };
 
 /// A user's text as a CSV cell: quoted where needed, and with an apostrophe before anything that a
-/// spreadsheet would run as a formula.
+/// spreadsheet would run as a formula. `CsvTable` takes that apostrophe off again.
 [[nodiscard]] std::string csv_cell(std::string_view text);
 
 }  // namespace slicefit::replay

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string_view>
 #include <vector>
 
 #include "slicefit/placement/objective.hpp"
+#include "slicefit/replay/workload.hpp"
 
 namespace slicefit::replay {
 
@@ -12,8 +14,16 @@ inline constexpr std::string_view kOwnPolicy = "slicefit";
 
 [[nodiscard]] std::vector<std::string_view> policy_names();
 
-/// The objective of a baseline policy, or null for slicefit's own.
-/// Throws InputError for any other name.
-[[nodiscard]] std::shared_ptr<const placement::Objective> baseline_named(std::string_view name);
+/// Throws InputError for a name that `policy_names` does not list.
+void check_policy(std::string_view name);
+
+struct Policy {
+  std::shared_ptr<const placement::Objective> baseline;  ///< Null for slicefit's own.
+  std::vector<cluster::NodePtr> nodes;                   ///< In the order in which ties go.
+};
+
+/// Only `fgd` looks at the workload, as published.
+[[nodiscard]] Policy make_policy(std::string_view name, std::vector<cluster::NodePtr> nodes,
+                                 const Workload& workload, std::uint64_t seed);
 
 }  // namespace slicefit::replay

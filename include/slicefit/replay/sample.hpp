@@ -3,8 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "slicefit/cluster/node.hpp"
-#include "slicefit/cluster/pod.hpp"
+#include "slicefit/replay/workload.hpp"
 
 // The built-in cluster and workload of the demo.
 namespace slicefit::replay {
@@ -13,8 +12,8 @@ namespace slicefit::replay {
 [[nodiscard]] std::vector<cluster::NodePtr> sample_cluster(const hardware::Catalogue& catalogue);
 
 /// A seeded mix of training, inference and notebook pods, which asks for `load` times the nodes'
-/// capacity. Each pod is named for its kind, in the namespace "default".
-[[nodiscard]] std::vector<cluster::Pod> sample_workload(const std::vector<cluster::NodePtr>& nodes,
-                                                        double load, std::uint64_t seed);
+/// capacity. Each pod is named for its kind, in the namespace "default", and is a row of its own.
+[[nodiscard]] Workload sample_workload(const std::vector<cluster::NodePtr>& nodes, double load,
+                                       std::uint64_t seed);
 
 }  // namespace slicefit::replay

@@ -6,8 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "slicefit/cluster/node.hpp"
-#include "slicefit/cluster/pod.hpp"
+#include "slicefit/replay/workload.hpp"
 
 // Trace files; docs/formats.md describes them. Every function throws InputError on bad input.
 namespace slicefit::replay {
@@ -26,8 +25,9 @@ using TopologyLoader = std::function<hardware::Topology(const std::string& name)
 [[nodiscard]] std::vector<cluster::NodePtr> read_nodes(const std::filesystem::path& path,
                                                        const hardware::Catalogue& catalogue);
 
-/// Pods in file order. Each has a UID of its own, even where names repeat, and no namespace.
-[[nodiscard]] std::vector<cluster::Pod> parse_pods(std::string_view text, std::string source);
-[[nodiscard]] std::vector<cluster::Pod> read_pods(const std::filesystem::path& path);
+/// Times are read only for the modes that go by them. The pods have no namespace.
+[[nodiscard]] Workload parse_pods(std::string_view text, std::string source,
+                                  Mode mode = Mode::fill);
+[[nodiscard]] Workload read_pods(const std::filesystem::path& path, Mode mode);
 
 }  // namespace slicefit::replay

@@ -28,12 +28,19 @@ struct Address {
 /// changes.
 using NodeSource = std::function<std::vector<cluster::NodePtr>(const hardware::Catalogue&)>;
 
+/// Where to keep a trace of what the watches show.
+struct TraceOptions {
+  std::filesystem::path folder;
+  std::size_t limit_bytes = 0;  ///< Of the pod file.
+};
+
 struct Options {
   Address listen{};  ///< Must be a loopback address: whoever reaches it can bind pods.
   std::optional<Address>
       read_listen{};  ///< A second port with only the routes that change nothing.
   std::filesystem::path settings_file{};
   std::variant<net::Connection, NodeSource> cluster{};
+  std::optional<TraceOptions> trace{};
 };
 
 /// The running extender: its ports, watches and background threads.

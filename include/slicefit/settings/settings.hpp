@@ -23,6 +23,9 @@ struct Settings {
 /// The text of a settings file of at most 1 MiB.
 [[nodiscard]] std::string read_settings_text(const std::filesystem::path& path);
 
+/// The text of valid settings, with these weights in place of its own. The rest stays as it is.
+[[nodiscard]] std::string with_weights(const std::string& text, const placement::Weights& weights);
+
 /// The defaults if `path` is empty.
 [[nodiscard]] Settings read_settings(const std::filesystem::path& path);
 

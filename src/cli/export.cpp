@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <memory>
+
+#include <fmt/format.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
+#include "slicefit/kube/api.hpp"
+#include "slicefit/kube/history.hpp"
+#include "slicefit/net/prometheus.hpp"
+#include "slicefit/replay/observed.hpp"
+
+#include "trace_args.hpp"
+
+namespace slicefit::cli {
+namespace {
+
+constexpr std::size_t kMaxSavedBytes = 1024 * base::kMiB;
+constexpr std::int64_t kLongestWindowSeconds = 400 * 86'400;
+constexpr std::size_t kMaxNotesOfAKind = 10;
+
+struct Args {
+  TraceFolder out;
+  std::string kubeconfig, prometheus, token_file, ca_file, until, model, config;
+  std::string since = "14d";
+  std::vector<std::string> from;
+};
+
+void note_some(const std::vector<std::string>& notes) {
+  for (std::size_t at = 0; at < std::min(notes.size(), kMaxNotesOfAKind); ++at) note(notes[at]);
+  if (notes.size() > kMaxNotesOfAKind)
+    note(fmt::format("and {} more like that", notes.size() - kMaxNotesOfAKind));
+}
+
+kube::History from_prometheus(const Args& args, kube::NodeContext& context) {
+  const auto seconds = base::parse_duration(args.since);
+  if (!seconds || *seconds == 0 || *seconds > kLongestWindowSeconds) {
+    throw base::InputError("--since must be a duration such as 36h or 14d, of at most 400d");
+  }
+  const auto ends = args.until.empty() ? base::seconds_since_1970() : base::parse_time(args.until);
+  if (!ends) throw base::InputError("--until must be a time such as 2026-03-01T12:00:00Z");
+  net::Prometheus prometheus(
+      {.server = args.prometheus,
+       .ca_pem = args.ca_file.empty() ? "" : base::read_text(args.ca_file, base::kMiB),
+       .token_file = args.token_file});
+  kube::History history = kube::read_state_metrics(
+      [&](const std::string& promql, std::int64_t time) { return prometheus.query(promql, time); },
+      {*ends - *seconds, *ends, args.model}, context, *ProgressLine("Reading").progress());
+  for (const std::string& warning : prometheus.warnings()) note("Prometheus warns: " + warning);
+  return history;
+}
+
+kube::History from_cluster(const Args& args, kube::NodeContext& context) {
+  net::Client api(net::read_kubeconfig(args.kubeconfig));
+  const auto get = [&](const std::string& path) {
+    base::HttpResponse response = api.send({.path = path}, std::chrono::seconds(90));
+    if (response.ok()) return std::move(response.body);
+    throw std::runtime_error("cannot list the cluster: " + kube::failure_of(response));
+  };
+  return kube::read_live(get, context);
+}
+
+kube::History read_history(const Args& args, kube::NodeContext& context) {
+  const bool objects = !args.kubeconfig.empty() || !args.from.empty();
+  if (args.kubeconfig.empty() ? !objects && args.prometheus.empty() : !args.from.empty()) {
+    throw base::InputError("give one of --kubeconfig and --from, or --prometheus, or both");
+  }
+  if (args.prometheus.empty() &&
+      !(args.model + args.until + args.token_file + args.ca_file).empty()) {
+    throw base::InputError("--model, --until, --token-file and --ca-file are for --prometheus");
+  }
+  kube::History history = args.kubeconfig.empty() ? kube::History{} : from_cluster(args, context);
+  for (const std::string& file : args.from) {
+    kube::read_saved(base::read_text(file, kMaxSavedBytes), file, context, history);
+  }
+  if (args.prometheus.empty()) {
+    note(
+        "a snapshot lacks deleted pods, and when they went; so it shows the mix of work but not "
+        "the "
+        "load. Replay it with --load 1");
+    return history;
+  }
+  kube::History past = from_prometheus(args, context);
+  if (objects) {
+    past.nodes = std::move(history.nodes);
+  } else if (std::ranges::any_of(past.pods, [](const cluster::Pod& pod) {
+               return std::ranges::any_of(pod.request.asks, &cluster::Ask::sized);
+             })) {
+    note(
+        "pods ask for shares, but Prometheus does not show which nodes give them, so the nodes' "
+        "cards are wrong; add --kubeconfig or --from to take the nodes from there");
+  }
+  return past;
+}
+
+void add_nodes(const kube::History& history, replay::Observed& observed) {
+  std::vector<std::string> left_out;
+  std::size_t unnamed = 0;
+  for (const auto& node : history.nodes) {
+    observed.put_node(node);
+    if (!node->sidelined.empty())
+      left_out.push_back(fmt::format("node {} is left out: {}", node->name, node->sidelined));
+    if (node->stack == cluster::Stack::dra)
+      left_out.push_back(
+          fmt::format("node {} is left out: a DRA driver has its cards", node->name));
+    if (node->cards.empty()) continue;
+    const cluster::Card& card = node->cards.back();
+    if (!card.partitions.empty() && !card.partitions.front().profile.empty() &&
+        card.model->mig.profiles.empty()) {
+      throw base::InputError(fmt::format(
+          "node {} has MIG on cards of the model {}, which slicefit does not know; name it with "
+          "--model, or add it to the cards of --config",
+          base::printable(node->name), base::quote(card.product)));
+    }
+    unnamed += card.product == "unknown" ? 1U : 0U;
+  }
+  note_some(left_out);
+  if (unnamed > 0) {
+    note(fmt::format("the model is unknown on {}, for want of the label nvidia.com/gpu.product",
+                     base::counted(static_cast<double>(unnamed), "node")));
+  }
+}
+
+/// By creation time. Of a pod that several files show, its furthest stage counts.
+std::vector<replay::PodRow> pod_rows(const kube::History& history, replay::Observed& observed) {
+  std::map<std::string_view, const cluster::Pod*> by_uid;
+  for (const cluster::Pod& pod : history.pods) {
+    const cluster::Pod*& known = by_uid[pod.ref.uid];
+    const auto stage = [](const cluster::Pod& each) {
+      return std::pair(each.finished, !each.node.empty());
+    };
+    if (known == nullptr || stage(pod) >= stage(*known)) known = &pod;
+  }
+  std::vector<replay::PodRow> rows;
+  std::vector<std::string> notes;
+  for (const auto& [uid, pod] : by_uid) {
+    observed.put_daemon(*pod);
+    auto row = observed.row_of(*pod);
+    if (row) rows.push_back(std::move(*row));
+    if (row && replay::Observed::is_simplified(*pod)) {
+      notes.push_back(
+          fmt::format("pod {} asks for GPUs in several ways; its largest request stands for it",
+                      pod->ref.full_name()));
+    }
+  }
+  note_some(notes);
+  std::ranges::sort(rows, {},
+                    [](const auto& row) { return std::tie(row.begins, row.name, row.ends); });
+  return rows;
+}
+
+void run_export(const Args& args) {
+  args.out.check();
+  const settings::Settings settings = settings::read_settings(args.config);
+  kube::NodeContext context{std::make_shared<const hardware::Catalogue>(settings.cards)};
+  const kube::History history = read_history(args, context);
+  note_some(history.unreadable);
+  replay::Observed observed;
+  observed.set_tenancy(settings.engine.tenancy);
+  add_nodes(history, observed);
+  const std::vector<replay::PodRow> rows = pod_rows(history, observed);
+  if (history.nodes.empty()) {
+    throw base::InputError(
+        "no nodes were found; saved output needs `kubectl get nodes,pods -A -o json`");
+  }
+  if (observed.nodes().empty()) {
+    throw base::InputError(
+        fmt::format("none of the {} read has GPUs that slicefit can use",
+                    base::counted(static_cast<double>(history.nodes.size()), "node")));
+  }
+  if (rows.empty()) note("no pod asks for GPUs or runs on a GPU node");
+  args.out.write(observed.nodes(), rows);
+}
+
+}  // namespace
+
+Command export_command() {
+  auto args = std::make_shared<Args>();
+  return {
+      "export",
+      "Turn a cluster, saved kubectl output or Prometheus history into a trace",
+      "slicefit export --prometheus http://localhost:9090 --since 14d --out trace",
+      {args->out.flag(),
+       args->out.force_flag(),
+       {"--kubeconfig", &args->kubeconfig, "FILE", "List this cluster's nodes and pods"},
+       {"--from", &args->from, "FILE", "Read `kubectl get nodes,pods -A -o json`; may be repeated"},
+       {"--prometheus", &args->prometheus, "URL",
+        "Read the history of kube-state-metrics; with one of the above, only its pods"},
+       {"--since", &args->since, "DURATION", "How much of that history"},
+       {"--until", &args->until, "TIME",
+        "Where it ends, as 2026-03-01T12:00:00Z; the default is now"},
+       {"--model", &args->model, "NAME", "The cards of nodes whose labels Prometheus lacks"},
+       {"--token-file", &args->token_file, "FILE", "A bearer token for Prometheus"},
+       {"--ca-file", &args->ca_file, "FILE", "The CA of Prometheus's certificate"},
+       config_flag(args->config)},
+      [args] { run_export(*args); }};
+}
+
+}  // namespace slicefit::cli

@@ -1,0 +1,145 @@
+#include "trace_args.hpp"
+
+#include <algorithm>
+#include <condition_variable>
+#include <filesystem>
+#include <mutex>
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/base/text.hpp"
+#include "slicefit/replay/surprises.hpp"
+#include "slicefit/replay/trace.hpp"
+
+namespace slicefit::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr double kMaxLoad = 100;
+
+void show_progress(std::string_view verb, const base::Progress& progress,
+                   const std::stop_token& stop) {
+  const bool terminal = isatty(STDERR_FILENO) != 0;
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  bool shown = false;
+  for (auto pause = 2s; !never.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); });
+       pause = terminal ? 1s : 10s) {
+    const std::size_t percent = 100 * progress.done / std::max<std::size_t>(1, progress.total);
+    fmt::print(stderr, "{}: {}%{}", verb, std::min<std::size_t>(99, percent),
+               terminal ? "\r" : "\n");
+    shown = true;
+  }
+  if (shown && terminal) fmt::print(stderr, "\x1b[K");
+}
+
+}  // namespace
+
+std::vector<Flag> TraceArgs::flags(const std::vector<Flag>& own) {
+  std::vector<Flag> all{
+      {"--nodes", &nodes, "FILE", "CSV: sn,cpu_milli,memory_mib,gpu,model", true},
+      {"--pods", &pods, "FILE", "CSV: name,cpu_milli,memory_mib,num_gpu,gpu_milli", true},
+      config_flag(config)};
+  all.insert(all.end(), own.begin(), own.end());
+  all.push_back(format_flag(format));
+  return all;
+}
+
+replay::Scenario TraceArgs::read(const settings::Settings& settings, replay::Mode mode) const {
+  check_load(load);
+  replay::Scenario trace{replay::read_nodes(nodes, hardware::Catalogue(settings.cards)),
+                         replay::read_pods(pods, mode)};
+  for (const std::string& surprise : surprises(trace)) note(surprise);
+  return trace;
+}
+
+std::uint64_t TraceArgs::seed_or_one() const {
+  return static_cast<std::uint64_t>(seed.value_or(1));
+}
+
+Flag mode_flag(std::string& mode) {
+  mode = "fill";
+  return {"--mode",
+          &mode,
+          "MODE",
+          "fill: pods come in file order and stay. churn: they come and go by their times. "
+          "queue: as churn, and they wait for room",
+          false,
+          {"fill", "churn", "queue"}};
+}
+
+void check_load(std::optional<double> load) {
+  if (!load || (*load > 0 && *load <= kMaxLoad)) return;
+  throw base::InputError(
+      fmt::format("--load must be above 0 and at most {}; 1.3 is 130%", kMaxLoad));
+}
+
+Flag TraceFolder::flag() {
+  return {"--out", &path, "FOLDER", "Where to write nodes.csv and pods.csv", true};
+}
+
+Flag TraceFolder::force_flag() { return {"--force", &force, "", "Replace a trace that is there"}; }
+
+void TraceFolder::check() const {
+  std::error_code unreadable;
+  for (const std::string_view name : {replay::kNodesFile, replay::kPodsFile}) {
+    if (force || !fs::exists(fs::path(path) / name, unreadable)) continue;
+    throw base::InputError(
+        fmt::format("{} is there already; --force replaces it", (fs::path(path) / name).string()));
+  }
+}
+
+void TraceFolder::write(std::span<const cluster::NodePtr> nodes,
+                        std::span<const replay::PodRow> pods) const {
+  const fs::path folder = base::make_folder(path);
+  std::vector<base::TextFile> files = replay::node_files(folder, nodes);
+  files.push_back({folder / replay::kPodsFile, replay::pods_header()});
+  for (const replay::PodRow& row : pods) files.back().text += to_csv(row);
+  base::write_texts(files);
+  fmt::print("Wrote {} to {}, and {} to {}.\n",
+             base::counted(static_cast<double>(nodes.size()), "node"),
+             (folder / replay::kNodesFile).string(),
+             base::counted(static_cast<double>(pods.size()), "pod"), files.back().path.string());
+}
+
+void check_outputs(std::initializer_list<std::string> outputs,
+                   std::initializer_list<std::string> inputs) {
+  std::error_code unreadable;
+  std::vector<fs::path> taken;
+  for (const std::string& output : outputs) {
+    if (output.empty()) continue;
+    for (const std::string& input : inputs) {
+      if (!fs::equivalent(input, output, unreadable)) continue;
+      throw base::InputError(fmt::format("{} would overwrite an input", output));
+    }
+    const fs::path path = fs::weakly_canonical(fs::absolute(output), unreadable);
+    if (fs::exists(output, unreadable) && !fs::is_regular_file(output) &&
+        !fs::is_directory(output)) {
+      continue;  // A pipe or a device.
+    }
+    if (std::ranges::count(taken, path) > 0) {
+      throw base::InputError(fmt::format("{} is named for two outputs", output));
+    }
+    taken.push_back(path);
+    const int cause = fs::is_directory(path, unreadable)                      ? EISDIR
+                      : access((path.parent_path() / ".").c_str(), W_OK) != 0 ? errno
+                                                                              : 0;
+    if (cause != 0) {
+      throw base::InputError(
+          fmt::format("cannot write {}: {}", output, std::generic_category().message(cause)));
+    }
+  }
+}
+
+void note(std::string_view text) { fmt::print(stderr, "Note: {}\n", base::printable(text)); }
+
+ProgressLine::ProgressLine(std::string_view verb)
+    : thread_([this, verb](const std::stop_token& stop) { show_progress(verb, progress_, stop); }) {
+}
+
+}  // namespace slicefit::cli

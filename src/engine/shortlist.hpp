@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "slicefit/cluster/ledger.hpp"
+#include "slicefit/placement/objective.hpp"
+#include "slicefit/placement/refusal.hpp"
+
+namespace slicefit::engine {
+
+/// Finds the best of all nodes for a request without visiting them all. It gives what ranking every
+/// node would, for a request that names no card and while no hold is tentative.
+///
+/// Of the nodes in one state only the first can win; it is that state's leader. Each shape of
+/// request keeps a heap of the leaders, and looks only at those that are new since it last came.
+class Shortlist {
+ public:
+  using Entry = cluster::Ledger::Entry;
+
+  /// Catches up with the ledger. Call it before either question.
+  void follow(cluster::Ledger& ledger);
+  void forget_costs();
+
+  /// Null if the request fits nowhere. CPU and memory bind a request without GPUs too.
+  [[nodiscard]] const Entry* best(const cluster::Request& request,
+                                  const placement::Objective& objective);
+  /// The refusal that came closest, for a request that fits nowhere.
+  [[nodiscard]] placement::Refusal closest(const cluster::Request& request,
+                                           const placement::Objective& objective);
+
+ private:
+  struct Member {
+    const Entry* entry = nullptr;
+    base::Fingerprint state = 0;
+    std::uint64_t term = 0;  ///< Names its present spell as a leader; 0 if it is none.
+    placement::Objective::Bounder bounder{};
+  };
+
+  /// A spell as a leader, with enough of the node's state to rule most requests out.
+  struct Leader {
+    std::uint64_t term = 0;
+    std::size_t order = 0;
+    cluster::Host free_host{};
+
+    int widest_gap_milli = 0;
+  };
+
+  struct Item {
+    double cost = 0;
+    std::int64_t left_micro = 0;
+    std::size_t order = 0;
+    std::uint64_t term = 0;
+    bool exact = true;  ///< Else the first two are lower bounds.
+
+    bool operator>(const Item& other) const {
+      return std::tie(cost, left_micro, order) >
+             std::tie(other.cost, other.left_micro, other.order);
+    }
+  };
+
+  struct Heap {
+    std::vector<Item> items;
+    std::uint64_t read_to = 0;  ///< The last term that has been looked at.
+
+    void push(const Item& item);
+    void pop();
+  };
+  using Heaps = std::unordered_map<base::Fingerprint, Heap>;
+
+  void leave(std::size_t order);
+  void join(const Entry& entry);
+  void appoint(std::size_t order);
+  [[nodiscard]] bool leads(std::size_t order, std::uint64_t term) const {
+    return members_[order].term == term;
+  }
+  /// The request's heap, after `add(heap, leader)` for each leader that is new to it.
+  template <class Add>
+  Heap& updated(Heaps& heaps, const cluster::Request& request, Add add);
+
+  std::vector<Member> members_;  ///< By the node's order in the ledger.
+  std::unordered_map<base::Fingerprint, std::set<std::size_t>> by_state_;
+  std::vector<Leader> leaders_;  ///< By term, and some that have ended.
+  std::uint64_t last_term_ = 0;
+  Heaps costs_;
+  Heaps refusals_;  ///< These outlast a change of prices.
+};
+
+}  // namespace slicefit::engine

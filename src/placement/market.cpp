@@ -1,0 +1,55 @@
+#include "market.hpp"
+
+#include "slicefit/cluster/grant.hpp"
+
+namespace slicefit::placement {
+namespace {
+
+Market::Claims claims_of(const Market::Kind& kind, const cluster::Request& shape) {
+  Market::Claims claims;
+  if (!kind.card().healthy || !matches(shape.filter, kind.card())) return claims;
+  for (const cluster::Grant& offer : offers(*kind.node, kind.index, shape, 0)) {
+    if (is_acceptable(shape.asks.front(), offer)) claims.push_back(offer.claim);
+  }
+  return claims;
+}
+
+}  // namespace
+
+Market::Market(const std::vector<Shape>& demand, std::span<const cluster::NodeState> nodes) {
+  for (const cluster::NodeState& state : nodes) {
+    for (std::size_t at = 0; at < state.node->cards.size(); ++at) {
+      const cluster::Card& card = state.node->cards[at];
+      const std::size_t kind = kind_of(card);
+      if (kind == kinds.size()) {
+        kinds.push_back({state.node, at});
+        kind_keys.push_back(card.kind);
+      }
+      if (!state.node->sidelined.empty() || state.usage.cards[at].whole) continue;
+      kinds[kind].free_cards += cluster::in_cards(free_micro(card, state.usage.cards[at]));
+    }
+  }
+  for (const Kind& kind : kinds) free_cards += kind.free_cards;
+  for (const Shape& shape : demand) {
+    const auto [slot, added] = type_index.try_emplace(shape.type, types.size());
+    if (added) {
+      Type& type = types.emplace_back(Type{shape.request});
+      int takers = 0;
+      for (Kind& kind : kinds) {
+        const Claims& claims = kind.claims.emplace_back(claims_of(kind, *shape.request));
+        if (claims.empty()) continue;
+        type.size += cluster::in_cards(used_micro(kind.card(), claims.front()));
+        ++takers;
+      }
+      type.size /= std::max(1, takers);
+    }
+    Type& type = types[slot->second];
+    const int count = shape.request->asks.front().count;
+    if (type.size == 0) continue;
+    type.devices += shape.weight * count;
+    wants.push_back({slot->second, count, shape.request->host, shape.weight, count * type.size});
+    asked_cards += shape.weight * wants.back().size;
+  }
+}
+
+}  // namespace slicefit::placement

@@ -1,0 +1,90 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/replay/study.hpp"
+
+namespace slicefit::replay {
+namespace {
+
+using Figure = std::optional<double>;
+
+template <class Part, class Whole>
+Figure ratio(Part part, Whole whole, double scale = 100) {
+  if (whole == 0) return std::nullopt;
+  return scale * static_cast<double>(part) / static_cast<double>(whole);
+}
+
+constexpr auto kMeasures = std::to_array<Measure>({
+    {"allocated_percent", "GPU allocated", "%", 2, true,
+     [](const Result& r) -> Figure {
+       return ratio(r.level.allocated_cards, r.capacity_cards).value_or(0);
+     }},
+    {"allocated_percent_at_full_load", "GPU allocated at 100% load", "%", 2, true,
+     [](const Result& r) {
+       return r.allocated_at_full_load ? ratio(*r.allocated_at_full_load, r.capacity_cards)
+                                       : std::nullopt;
+     }},
+    {"refused_pods", "Pods refused", "", 0, false,
+     [](const Result& r) -> Figure { return static_cast<double>(r.refused_pods); }},
+    {"loss_percent", "Compute refused (loss)", "%", 2, false,
+     [](const Result& r) { return ratio(r.refused_compute, r.asked_compute); }},
+    {"mean_wait_seconds", "Mean wait", " s", 1, false,
+     [](const Result& r) { return r.mean_wait_seconds; }},
+    {"p95_wait_seconds", "95th percentile wait", " s", 1, false,
+     [](const Result& r) { return r.p95_wait_seconds; }},
+    {"stranded_by_fragments", "Cards stranded in fragments", "", 1, false,
+     [](const Result& r) -> Figure { return r.level.stranded.by_fragments; }},
+    {"stranded_by_host", "Cards stranded by CPU or memory", "", 1, false,
+     [](const Result& r) -> Figure { return r.level.stranded.by_host; }},
+    {"empty_nodes", "Empty nodes", "", 1, true,
+     [](const Result& r) -> Figure { return r.level.empty_nodes; }},
+    {"bottleneck_gb_per_s", "Multi-card pods' worst link", " GB/s", 1, true,
+     [](const Result& r) { return ratio(r.bottleneck_gb_per_s, r.linked_pods, 1); }},
+    {"nvlink_percent", "Multi-card pods all on NVLink", "%", 1, true,
+     [](const Result& r) { return ratio(r.nvlink_pods, r.linked_pods); }},
+    {"cards_needed", "Cards needed to refuse nothing", "", 0, false,
+     [](const Result& r) { return r.cards_needed; }},
+});
+
+}  // namespace
+
+std::optional<Spread> spread_of(std::span<const double> values) {
+  if (values.empty()) return std::nullopt;
+  const auto count = static_cast<double>(values.size());
+  const auto [least, most] = std::ranges::minmax(values);
+  if (least == most) return Spread{least, 0, least, most};
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  return Spread{mean, std::sqrt(squares / (count - 1)), least, most};
+}
+
+std::optional<Spread> Measure::over(std::span<const Result> results) const {
+  std::vector<double> values;
+  for (const Result& result : results) {
+    if (const Figure value = of(result)) values.push_back(*value);
+  }
+  return spread_of(values);
+}
+
+std::string Measure::text(const std::optional<Spread>& spread) const {
+  if (!spread) return "-";
+  const std::string mean = fmt::format("{:.{}f}{}", spread->mean, decimals, unit);
+  return spread->deviation > 0 ? fmt::format("{} ± {:.{}f}", mean, spread->deviation, decimals)
+                               : mean;
+}
+
+std::span<const Measure> all_measures() { return kMeasures; }
+
+const Measure& measure(std::string_view key) {
+  const auto* found = std::ranges::find(kMeasures, key, &Measure::key);
+  base::invariant(found != kMeasures.end(), "a measure has this key");
+  return *found;
+}
+
+}  // namespace slicefit::replay

@@ -1,0 +1,180 @@
+#include "slicefit/replay/workload.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <span>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/replay/random.hpp"
+
+namespace slicefit::replay {
+namespace {
+
+using cluster::kCardMicro;
+
+constexpr std::array<std::string_view, 3> kModeNames{"fill", "churn", "queue"};
+constexpr std::size_t kMaxInflatedPods = 2'000'000;
+/// Pods with times trade places within runs of this many.
+constexpr std::size_t kNeighbours = 50;
+
+Size device_size(const cluster::Ask& ask, std::span<const cluster::Card* const> cards) {
+  const auto both = [](std::int64_t micro) { return Size{micro, micro}; };
+  for (const cluster::Card* card : cards) {
+    if (const auto* profile = card->model->mig.find(ask.profile())) {
+      return {mig_partition(*card, *profile, 0).size_micro,
+              kCardMicro * profile->compute_slices / card->model->mig.compute_slices};
+    }
+    if (ask.memory_mib > 0 && ask.memory_mib <= card->memory_mib) {
+      return both(std::max(kCardMicro * ask.memory_mib / card->memory_mib,
+                           kCardMicro * ask.core_milli / cluster::kCardMilli));
+    }
+    for (const cluster::Partition& partition : card->partitions) {
+      if (partition.resource == ask.resource)
+        return both(partition.size_micro / partition.replicas);
+    }
+  }
+  const int milli = ask.memory_milli > 0 ? ask.memory_milli : cluster::kCardMilli;
+  return both(kCardMicro * std::max(milli, ask.core_milli) / cluster::kCardMilli);
+}
+
+/// What each arrival adds to a workload's load, in millionths of a card.
+class LoadMeter {
+ public:
+  LoadMeter(const Workload& workload, const std::vector<cluster::NodePtr>& nodes)
+      : sizes_(sizes_of(workload, nodes)) {
+    if (workload.mode == Mode::fill || workload.arrivals.empty()) return;
+    end_ = workload.arrivals.back().begins;
+    span_ = end_ - workload.arrivals.front().begins;
+  }
+
+  [[nodiscard]] double operator()(const Arrival& arrival) const {
+    const double present = span_ > 0 ? (std::min(arrival.ends, end_) - arrival.begins) / span_ : 1;
+    return static_cast<double>(sizes_[arrival.row].micro) * present;
+  }
+
+ private:
+  std::vector<Size> sizes_;
+  double end_ = 0;
+  double span_ = 0;
+};
+
+Arrival moved_to(Arrival arrival, double begins) {
+  arrival.ends = begins + (arrival.ends - arrival.begins);
+  arrival.begins = begins;
+  return arrival;
+}
+
+void trade_places(std::vector<Arrival>& arrivals, Random& random) {
+  const std::vector<Arrival> before = arrivals;
+  for (std::size_t first = 0; first < arrivals.size(); first += kNeighbours) {
+    random.shuffle(
+        std::span(arrivals).subspan(first, std::min(kNeighbours, before.size() - first)));
+  }
+  for (std::size_t at = 0; at < arrivals.size(); ++at) {
+    arrivals[at] = moved_to(arrivals[at], before[at].begins);
+  }
+}
+
+/// A copy of any pod. If it has times, it comes between its original and the next to arrive.
+Arrival any_copy(const std::vector<Arrival>& originals, Random& random, Mode mode) {
+  const std::size_t at = random.below(originals.size());
+  if (mode == Mode::fill) return originals[at];
+  const double gap =
+      originals[std::min(at + 1, originals.size() - 1)].begins - originals[at].begins;
+  return moved_to(originals[at], originals[at].begins + gap * random.unit());
+}
+
+}  // namespace
+
+std::string_view to_string(Mode mode) { return kModeNames.at(static_cast<std::size_t>(mode)); }
+
+std::optional<Mode> parse_mode(std::string_view name) {
+  const auto* found = std::ranges::find(kModeNames, name);
+  if (found == kModeNames.end()) return std::nullopt;
+  return static_cast<Mode>(found - kModeNames.begin());
+}
+
+cluster::Pod Workload::pod(std::size_t arrival) const {
+  cluster::Pod pod = row(arrival);
+  pod.ref.uid = std::to_string(arrival);
+  if (const auto copy = arrivals[arrival].copy; copy > 0) {
+    pod.ref.name += fmt::format("-copy-{}", copy);
+  }
+  return pod;
+}
+
+Workload Workload::part(std::size_t first, std::size_t last) const {
+  const auto kept = std::span(arrivals).subspan(first, last - first);
+  return {mode, rows, {kept.begin(), kept.end()}};
+}
+
+std::vector<Size> sizes_of(const Workload& workload, const std::vector<cluster::NodePtr>& nodes) {
+  std::set<base::Fingerprint> seen;
+  std::vector<const cluster::Card*> cards;
+  for (const auto& node : nodes) {
+    for (const cluster::Card& card : node->cards) {
+      if (seen.insert(card.kind).second) cards.push_back(&card);
+    }
+  }
+  std::vector<Size> sizes(workload.rows->size());
+  for (std::size_t row = 0; row < sizes.size(); ++row) {
+    for (const cluster::Ask& ask : (*workload.rows)[row].request.asks) {
+      const Size device = device_size(ask, cards);
+      sizes[row].micro += ask.count * device.micro;
+      sizes[row].compute_micro += ask.count * device.compute_micro;
+    }
+  }
+  return sizes;
+}
+
+std::int64_t capacity_micro(const std::vector<cluster::NodePtr>& nodes) {
+  std::int64_t micro = 0;
+  for (const auto& node : nodes) micro += std::ssize(node->cards) * kCardMicro;
+  return micro;
+}
+
+double load_of(const Workload& workload, const std::vector<cluster::NodePtr>& nodes) {
+  const LoadMeter meter(workload, nodes);
+  double micro = 0;
+  for (const Arrival& arrival : workload.arrivals) micro += meter(arrival);
+  const auto capacity = static_cast<double>(capacity_micro(nodes));
+  return capacity > 0 ? micro / capacity : 0;
+}
+
+Workload drawn(Workload workload, const std::vector<cluster::NodePtr>& nodes,
+               std::optional<double> load, std::uint64_t seed) {
+  Random random(seed);
+  std::vector<Arrival>& arrivals = workload.arrivals;
+  const bool timed = workload.mode != Mode::fill;
+  timed ? trade_places(arrivals, random) : random.shuffle(arrivals);
+  if (!load) return workload;
+
+  const LoadMeter meter(workload, nodes);
+  const std::vector<Arrival> originals = arrivals;
+  if (timed) random.shuffle(arrivals);
+  const double wanted = *load * static_cast<double>(capacity_micro(nodes));
+  double asked = 0;
+  std::size_t kept = 0;
+  for (; asked < wanted; asked += meter(arrivals[kept++])) {
+    if (kept < arrivals.size()) continue;
+    if (asked == 0) throw base::InputError("--load needs at least one pod that holds a GPU");
+    if (kept > kMaxInflatedPods) {
+      throw base::InputError(
+          fmt::format("--load needs more than the limit of {} pods", kMaxInflatedPods));
+    }
+    arrivals.push_back(any_copy(originals, random, workload.mode));
+    arrivals.back().copy = kept - originals.size() + 1;
+  }
+  arrivals.resize(kept);
+  if (timed) {
+    std::ranges::sort(arrivals, {}, [](const Arrival& each) {
+      return std::tuple(each.begins, each.row, each.copy);
+    });
+  }
+  return workload;
+}
+
+}  // namespace slicefit::replay
