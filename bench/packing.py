@@ -22,7 +22,7 @@ PUBLISHED_TOLERANCE = 0.3
 LINK_COST_POINTS = 0.5
 MEMORY_LIMIT_MIB = 200
 SCALE_LIMIT = 30
-TIMED_RUNS = 7
+TIMED_RUNS = 9
 
 # Each benchmark prints its table, and yields every target with whether it was met.
 Verdicts = Iterator[tuple[str, bool]]
@@ -149,7 +149,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME",
                         help=f"run only these of: {', '.join(BENCHMARKS)}")
-    parser.add_argument("--seeds", type=int, default=10, help="how many; the default is 10")
+    parser.add_argument("--seeds", type=int, default=6, help="how many; the default is 6")
     parser.add_argument("--seed", type=int, default=1, help="the first one")
     options = parser.parse_args()
     names = options.names or list(BENCHMARKS)

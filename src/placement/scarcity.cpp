@@ -26,14 +26,19 @@ int Scarcity::room_for(std::size_t type, const cluster::Node& node,
                        const cluster::Usage& usage) const {
   int room = 0;
   for (std::size_t at = 0; at < node.cards.size(); ++at) {
+    const std::size_t kind =
+        usage.cards[at].whole ? market_.kinds.size() : market_.kind_of(node.cards[at]);
+    if (kind == market_.kinds.size() || !market_.kinds[kind].takes(type)) continue;
+    const Market::Claims& claims = market_.kinds[kind].claims[type];
+    if (claims.front().whole) {
+      room += usage.cards[at].idle() ? 1 : 0;
+      continue;
+    }
     cluster::CardUse use = usage.cards[at];
-    const std::size_t kind = use.whole ? market_.kinds.size() : market_.kind_of(node.cards[at]);
-    if (kind == market_.kinds.size()) continue;
-    for (const cluster::CardUse& claim : market_.kinds[kind].claims[type]) {
-      while (!use.whole && has_room(node.cards[at], use, claim)) {
-        ++room;
-        use.whole = claim.whole || claim.memory > 0;  // One share of a pod to a card.
-        if (!use.whole) use += claim;
+    for (const cluster::CardUse& claim : claims) {
+      for (; has_room(node.cards[at], use, claim); ++room) {
+        use += claim;
+        use.whole = claim.memory > 0;  // One share of a pod to a card.
       }
     }
   }

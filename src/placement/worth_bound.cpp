@@ -38,13 +38,16 @@ class WorthObjective::NodeBounder {
     Bound least{HUGE_VAL, rest.cards.free_micro};
     for (const auto& [card, use, worth, claims] : open_) {
       for (const cluster::CardUse& claim : (*claims)[type]) {
-        if ((use->slices & claim.slices) != 0 || !has_room(*card, *use, claim)) continue;
+        if ((use->slices & claim.slices) != 0 || use->memory + claim.memory > card->capacity() ||
+            !has_room(*card, *use, claim))
+          continue;
         Rest after = rest;
         after.add(worth, -1);
         if (!claim.whole)
           after.add(objective_.card_worth(*card, cluster::CardUse(*use) += claim), +1);
         least = {std::min(least.cost, cost_of(after)),
                  std::min(least.left_micro, after.cards.free_micro)};
+        if (claim.memory > 0) break;  // The other way to share it is worth the same.
       }
     }
     return least;
