@@ -69,7 +69,7 @@ Outcome plan(const Args& args, const settings::Settings& settings) {
 /// Also drops a plan that the replay shows to be no gain.
 std::string judge(Outcome& outcome) {
   if (outcome.changed.empty()) return "The present layouts serve this demand as well as any.";
-  const std::string change =
+  std::string change =
       fmt::format("Changing {} takes the loss from {:.2f}% to {:.2f}%.",
                   base::counted(static_cast<double>(outcome.changed.size()), "node"),
                   outcome.loss(0), outcome.loss(1));

@@ -41,7 +41,9 @@ int gap_needed_milli(const cluster::Request& request) {
 
 void Shortlist::Heap::push(const Item& item) {
   items.push_back(item);
-  std::ranges::push_heap(items, std::greater{});
+  // Most are no better than their parent, and so in place already.
+  if (items.size() > 1 && items[(items.size() - 2) / 2] > item)
+    std::ranges::push_heap(items, std::greater{});
 }
 
 void Shortlist::Heap::pop() {
@@ -96,7 +98,11 @@ void Shortlist::follow(cluster::Ledger& ledger) {
 }
 
 void Shortlist::forget_costs() {
-  costs_.clear();
+  // The heaps keep their memory, as the same shapes will come again.
+  for (auto& [shape, heap] : costs_) {
+    heap.items.clear();
+    heap.read_to = 0;
+  }
   for (Member& member : members_) member.bounder = {};
 }
 
@@ -109,7 +115,7 @@ Shortlist::Heap& Shortlist::updated(Heaps& heaps, const cluster::Request& reques
     std::ranges::make_heap(heap.items, std::greater{});
   }
   const auto fresh = std::ranges::upper_bound(leaders_, heap.read_to, {}, &Leader::term);
-  if (heap.items.empty()) heap.items.reserve(static_cast<std::size_t>(leaders_.end() - fresh));
+
   for (const Leader& leader : std::span(fresh, leaders_.end())) {
     if (leads(leader.order, leader.term)) add(heap, leader);
   }

@@ -18,6 +18,8 @@ constexpr double kSetsLeftWithOwnLinks = 0.02;
 constexpr double kSetsLeftOtherwise = 0.25;
 /// A spreading pod looks for the emptiest node first, and the emptiest card on it second.
 constexpr double kCardLoadWeight = 0.01;
+/// Past this many margins the discount is below the rounding of costs, and is not worked out.
+constexpr double kAmplyFed = 25;
 /// The variation in CPU per card at which the `host` weight applies in full.
 constexpr double kFullSpread = 1.0 / 3;
 /// This many pods of any size weaken the belief in unseen large pods as much as one large pod does.
@@ -82,7 +84,8 @@ double WorthObjective::usable_part(const cluster::Host& free, double free_cards)
   // would do nothing but spread them.
   const Prices::Appetite& appetite = prices_->appetite();
   const double margin = weights_.host * std::clamp(appetite.spread / kFullSpread, 0.01, 1.0);
-  return margin > 0 ? 1 - std::exp(-cards_fed(free, appetite) / free_cards / margin) : 1;
+  const double fed = cards_fed(free, appetite);
+  return fed < kAmplyFed * margin * free_cards ? 1 - std::exp(-fed / (margin * free_cards)) : 1;
 }
 
 double WorthObjective::cpu_remnant(const Rest& rest) const {
