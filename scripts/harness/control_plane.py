@@ -37,9 +37,9 @@ class ControlPlane:
             process.kill()
         self.temporary.cleanup()
 
-    def start(self, program: str, *arguments: str) -> Process:
+    def start(self, program: str, *arguments: str, env: dict[str, str] | None = None) -> Process:
         log = self.folder / f"{program}-{len(self.processes)}.log"
-        self.processes.append(Process([require(program), *arguments], log))
+        self.processes.append(Process([require(program), *arguments], log, env))
         return self.processes[-1]
 
     def start_api_server(self) -> None:
@@ -63,8 +63,8 @@ class ControlPlane:
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--token-auth-file={folder}/tokens.csv", f"--client-ca-file={folder}/clients.crt",
-            "--authorization-mode=RBAC",
-            # There is no kubelet to report a node ready and so lift this plugin's taint.
+            "--authorization-mode=RBAC", "--allow-privileged",
+            # No node controller runs to lift this plugin's taint.
             "--disable-admission-plugins=TaintNodesByCondition",
         ).wait_until("kube-apiserver", lambda: self.api.call("GET", "/readyz")
                      and self.api.call("GET", "/api/v1/namespaces/default"))
@@ -99,6 +99,11 @@ class ControlPlane:
             "users": [{"name": name, "user": user}],
             "contexts": [{"name": name, "context": {"cluster": name, "user": name}}]}))
         return path
+
+    def start_controllers(self, *names: str) -> Process:
+        return self.start("kube-controller-manager", f"--kubeconfig={self.admin_kubeconfig}",
+                          f"--controllers={','.join(names)}", "--leader-elect=false",
+                          "--secure-port=0")
 
     def start_extender(self, *arguments: str | Path, kubeconfig: Path | None = None) -> Extender:
         extender = Extender(self.folder,

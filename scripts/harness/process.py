@@ -36,10 +36,17 @@ def wait_for(what: str, probe: Callable[[], T], seconds: float = 60) -> T:
 class Process:
     def __init__(self, command: Sequence[str | Path], log: Path,
                  env: dict[str, str] | None = None) -> None:
+        self.command = command
         self.log = log
-        with log.open("ab") as output:
+        self.env = env
+        self.child: subprocess.Popen[bytes]
+        self.start()
+
+    def start(self) -> None:
+        """Starts it again after it has ended. The log is kept."""
+        with self.log.open("ab") as output:
             self.child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env,
+                self.command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=self.env,
                 start_new_session=True,
                 preexec_fn=lambda: LIBC.prctl(PR_SET_PDEATHSIG, signal.SIGKILL))
 

@@ -43,9 +43,7 @@ class Packing(ClusterTest):
     def test_a_deployment_is_packed(self):
         need("kube-controller-manager")
         self.start(*four_nodes())
-        self.plane.start("kube-controller-manager", f"--kubeconfig={self.plane.admin_kubeconfig}",
-                         "--controllers=deployment,replicaset", "--leader-elect=false",
-                         "--secure-port=0")
+        self.plane.start_controllers("deployment", "replicaset")
         template = small("", labels={"app": "web"})
         self.api.call("POST", "/apis/apps/v1/namespaces/default/deployments", {
             "metadata": {"name": "web"},
