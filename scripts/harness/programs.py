@@ -9,9 +9,11 @@ from pathlib import Path
 from . import CACHE, DATA
 
 NEEDED = ("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
-# Each is used by a test or two, which are skipped without it. The last three are Debian's.
-OPTIONAL = ("kube-controller-manager", "chromium", "prometheus", "promtool")
-PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34")
+# What a real node takes. All but the first are Debian's.
+NODE = ("kubelet", "containerd", "ctr", "runc", "busybox", "ip", "unshare")
+# Each is used by a few tests, which are skipped without it. The last three are Debian's.
+OPTIONAL = (*NODE, "kube-controller-manager", "chromium", "prometheus", "promtool")
+PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-node=1.34")
 PREFIX = CACHE / "control-plane"
 
 
@@ -48,7 +50,8 @@ def install(names: tuple[str, ...] = NEEDED) -> None:
 def advice(names: list[str]) -> str:
     return (f"Not found: {', '.join(names)}. Put them on PATH or in KUBEBUILDER_ASSETS, or "
             "install micromamba, mamba or conda so that the control plane can be fetched from "
-            "conda-forge. Debian's packages chromium and prometheus have the rest.")
+            "conda-forge. Debian's packages busybox-static, chromium, containerd, iproute2 and "
+            "prometheus have the rest.")
 
 
 def ensure() -> None:

@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from harness import DATA, SLICEFIT, objects, programs
+from harness import DATA, SLICEFIT, objects, programs, sandbox
 from harness.api import NODES, PODS, node_of, refusal_of
 from harness.audit import audit
 from harness.control_plane import ControlPlane
@@ -17,11 +17,14 @@ from harness.process import wait_for
 from fault_proxy import FaultProxy
 
 
+def skip(reason):
+    """Under CI it is a failure."""
+    raise (AssertionError if os.environ.get("CI") else unittest.SkipTest)(reason)
+
+
 def need(*names):
-    """Skips for want of a program; under CI that is a failure."""
     if lacking := programs.missing(names):
-        raise (AssertionError if os.environ.get("CI") else unittest.SkipTest)(
-            programs.advice(lacking))
+        skip(programs.advice(lacking))
 
 
 def need_data(folder):
@@ -139,3 +142,14 @@ class ClusterTest(unittest.TestCase):
 
     def assert_sound(self):
         self.assertEqual(audit(self.api).faults, [])
+
+
+class SandboxTest(ClusterTest):
+    """Can start a Kubelet. The rest of the run stays in the sandbox."""
+
+    @classmethod
+    def setUpClass(cls):
+        if reason := sandbox.obstacle():
+            skip(reason)
+        sandbox.enter()
+        super().setUpClass()

@@ -1,0 +1,43 @@
+"""A container image made of the machine's static busybox, so that nothing is pulled."""
+
+import hashlib
+import io
+import json
+import platform
+import subprocess
+import tarfile
+from pathlib import Path
+
+from .programs import require
+
+IMAGE = "slicefit-busybox:local"
+GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def tar(files: dict[str, bytes], links: dict[str, str]) -> bytes:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(content), 0o755
+            archive.addfile(entry, io.BytesIO(content))
+        for name, target in links.items():
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = tarfile.SYMTYPE, target
+            archive.addfile(entry)
+    return packed.getvalue()
+
+
+def archive() -> bytes:
+    """The image as `docker save` would write it. It sleeps, so it serves as the pause image too."""
+    busybox = require("busybox")
+    applets = set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}
+    layer = tar({"bin/busybox": Path(busybox).read_bytes()},
+                {f"bin/{applet}": "busybox" for applet in sorted(applets)})
+    config = {
+        "architecture": GO_ARCHITECTURES.get(platform.machine(), platform.machine()), "os": "linux",
+        "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "365d"]},
+        "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}}
+    manifest = [{"Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]
+    return tar({"layer.tar": layer, "config.json": json.dumps(config).encode(),
+                "manifest.json": json.dumps(manifest).encode()}, {})
