@@ -35,8 +35,11 @@ find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 find_file(CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED)
 pkg_check_modules(CLP REQUIRED IMPORTED_TARGET clp)
+pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++ protobuf)
 pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 # Its flags change the layout of its classes, so every file that includes it needs them.
 pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -77,18 +80,42 @@ slicefit_module(replay USES engine LIBRARIES ${CSV_LIBRARY} nlohmann_json::nlohm
 slicefit_embed(replay report_page.hpp
   kReportPage src/replay/report.html kReportScript src/replay/report.js kChartLibrary ${CHART_JS})
 slicefit_module(kube  USES engine LIBRARIES nlohmann_json::nlohmann_json)
-slicefit_module(net USES base LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json yaml-cpp)
+slicefit_module(net USES kube LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp)
 slicefit_module(settings USES engine LIBRARIES yaml-cpp)
 slicefit_module(server USES kube net replay settings
   LIBRARIES nlohmann_json::nlohmann_json PkgConfig::HTTPLIB PkgConfig::PROMETHEUS spdlog::spdlog
             Threads::Threads)
+slicefit_module(agent USES net
+  LIBRARIES slicefit_kubelet_api nlohmann_json::nlohmann_json spdlog::spdlog ${CMAKE_DL_LIBS})
+
+# The kubelet's gRPC APIs, from src/agent/*.proto.
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_library(slicefit_kubelet_api STATIC)
+foreach(api device_plugin pod_resources)
+  set(outputs ${generated}/${api}.pb.cc ${generated}/${api}.grpc.pb.cc)
+  add_custom_command(OUTPUT ${outputs} DEPENDS src/agent/${api}.proto
+    BYPRODUCTS ${generated}/${api}.pb.h ${generated}/${api}.grpc.pb.h
+    COMMAND ${PROTOC} -I ${PROJECT_SOURCE_DIR}/src/agent --cpp_out=${generated} --grpc_out=${generated}
+            --plugin=protoc-gen-grpc=${GRPC_PLUGIN} ${api}.proto)
+  target_sources(slicefit_kubelet_api PRIVATE ${outputs})
+endforeach()
+target_include_directories(slicefit_kubelet_api SYSTEM PUBLIC ${generated})
+target_compile_options(slicefit_kubelet_api PRIVATE -O0) # It runs a few times for each pod.
+target_link_libraries(slicefit_kubelet_api PUBLIC PkgConfig::GRPC)
+
+# What both programs share: flags, exit statuses, the log and signals.
+add_library(slicefit_program STATIC src/cli/program/program.cpp src/cli/program/signals.cpp)
+target_compile_options(slicefit_program PUBLIC -Wconversion)
+target_compile_definitions(slicefit_program PUBLIC SLICEFIT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(slicefit_program PUBLIC slicefit_base fmt::fmt spdlog::spdlog PRIVATE CLI11::CLI11)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(slicefit ${cli_sources})
-target_compile_options(slicefit PRIVATE -Wconversion)
-target_compile_definitions(slicefit PRIVATE SLICEFIT_VERSION="${PROJECT_VERSION}")
-target_link_libraries(slicefit PRIVATE
-  slicefit_server CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json spdlog::spdlog)
+target_link_libraries(slicefit PRIVATE slicefit_program slicefit_server nlohmann_json::nlohmann_json)
+
+add_executable(slicefit-agent src/cli/agent/main.cpp)
+target_link_libraries(slicefit-agent PRIVATE slicefit_program slicefit_agent)
 
 if(SLICEFIT_TESTS)
   enable_testing()

@@ -23,8 +23,9 @@ policy: pack
 fastPath: false
 
 # By a pod's slicefit.io/class label: the isolations that it accepts, most wanted first.
+# minNodes spreads the replicas of each workload over at least that many nodes.
 classes:
-  online: {isolation: [mig, whole], preemptible: false}
+  online: {isolation: [mig, whole], preemptible: false, minNodes: 2}
   batch: {isolation: [mps, mig, whole]}
   experiment: {isolation: [time-slice, mps, mig, whole]}
 

@@ -14,10 +14,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: slicefit}
 rules:
+  # get and patch are for HAMi's node lock alone. Take them out if no node runs HAMi.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch]
-  # patch sets one annotation, to make the scheduler retry a pod or to settle an unanswered bind.
+    verbs: [get, list, watch, patch]
+  # patch makes the scheduler retry a pod, settles an unanswered bind, and sets HAMi's label.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch]

@@ -57,6 +57,7 @@ def check(build: Path, entry: dict[str, str]) -> bool:
 
 def main(build: Path) -> int:
     entries = json.loads((build / "compile_commands.json").read_text())
+    entries = [entry for entry in entries if not entry["file"].endswith(".pb.cc")]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(functools.partial(check, build), entries))
     print(f"{TIDY}: {results.count(False)} of {len(results)} files have findings")

@@ -4,11 +4,12 @@ find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
 # Unit and property tests: tests/<module>/*_test.cpp. Each file is one test to CTest.
 file(GLOB unit_files CONFIGURE_DEPENDS */*_test.cpp)
+list(FILTER unit_files EXCLUDE REGEX /fake_nvml/)
 add_executable(unit_tests ${unit_files})
 target_include_directories(unit_tests PRIVATE .)
 target_compile_options(unit_tests PRIVATE -O0) # Optimising the test macros doubles the build.
 target_link_libraries(unit_tests PRIVATE
-  slicefit_server Catch2::Catch2WithMain nlohmann_json::nlohmann_json rapidcheck)
+  slicefit_agent slicefit_server Catch2::Catch2WithMain nlohmann_json::nlohmann_json rapidcheck)
 foreach(file IN LISTS unit_files)
   cmake_path(GET file STEM stem)
   cmake_path(GET file PARENT_PATH folder)
@@ -18,6 +19,14 @@ foreach(file IN LISTS unit_files)
   set_tests_properties(${module}.${stem} PROPERTIES
     LABELS unit TIMEOUT 900 ENVIRONMENT "RC_PARAMS=seed=1 max_success=400")
 endforeach()
+
+# The agent's tests need NVIDIA's header, which scripts/test installs if it can.
+execute_process(COMMAND ${Python3_EXECUTABLE} -B -c "from harness.programs import NVML; print(NVML)"
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/scripts OUTPUT_VARIABLE NVML_INCLUDE_DIR
+  OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(EXISTS ${NVML_INCLUDE_DIR}/nvml.h)
+  add_subdirectory(fake_nvml)
+endif()
 
 # System tests drive the binary from outside. Each class is one test to CTest.
 file(GLOB system_files CONFIGURE_DEPENDS system/test_*.py)

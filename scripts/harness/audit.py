@@ -1,6 +1,7 @@
 """Checks a cluster from the API server's nodes and pods alone. It shares no code with slicefit.
 
-Sizes come from the pods' requests; of a device record it believes only which card and MIG start.
+Sizes come from the pods' requests; of a device record it believes only which card, in which form,
+and the MIG start.
 """
 
 import json
@@ -51,11 +52,14 @@ def claims(container: Json, devices: list[Json], cards: dict[str, Json],
         eighths, part = range(8), Fraction(1)
         if device["card"] not in cards:
             faults.append(f"holds {device['card']}, which its node lacks")
-        elif device["resource"].startswith(MIG):
-            size, starts = MIG_PROFILES[device["resource"].removeprefix(MIG)]
+        elif device["resource"].startswith(MIG) or "start" in device:
+            named = device["resource"] != GPU
+            size, starts = MIG_PROFILES[device["resource"][len(MIG):] if named else device["profile"]]
             eighths = range(device["start"], device["start"] + size)
             if device["start"] not in starts:
                 faults.append(f"has an illegal MIG start: {device}")
+        elif device["isolation"] == "whole":
+            pass
         elif GPU_MEMORY in wanted:
             part = wanted[GPU_MEMORY] / cards[device["card"]]["memoryMiB"]
         elif GPU_PERCENT in wanted:

@@ -103,7 +103,7 @@ class ControlPlane:
     def start_controllers(self, *names: str) -> Process:
         return self.start("kube-controller-manager", f"--kubeconfig={self.admin_kubeconfig}",
                           f"--controllers={','.join(names)}", "--leader-elect=false",
-                          "--secure-port=0")
+                          "--secure-port=0", f"--root-ca-file={self.api.ca}")
 
     def start_extender(self, *arguments: str | Path, kubeconfig: Path | None = None) -> Extender:
         extender = Extender(self.folder,

@@ -28,16 +28,17 @@ def tar(files: dict[str, bytes], links: dict[str, str]) -> bytes:
     return packed.getvalue()
 
 
-def archive() -> bytes:
+def archive(name: str = IMAGE, files: dict[str, Path] | None = None) -> bytes:
     """The image as `docker save` would write it. It sleeps, so it serves as the pause image too."""
     busybox = require("busybox")
     applets = set(subprocess.check_output([busybox, "--list"], text=True).split()) - {"busybox"}
-    layer = tar({"bin/busybox": Path(busybox).read_bytes()},
+    files = {"bin/busybox": Path(busybox), **(files or {})}
+    layer = tar({place: path.read_bytes() for place, path in files.items()},
                 {f"bin/{applet}": "busybox" for applet in sorted(applets)})
     config = {
         "architecture": GO_ARCHITECTURES.get(platform.machine(), platform.machine()), "os": "linux",
         "config": {"Env": ["PATH=/bin"], "Cmd": ["sleep", "365d"]},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}}
-    manifest = [{"Config": "config.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
     return tar({"layer.tar": layer, "config.json": json.dumps(config).encode(),
                 "manifest.json": json.dumps(manifest).encode()}, {})

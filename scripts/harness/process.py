@@ -20,7 +20,7 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def wait_for(what: str, probe: Callable[[], T], seconds: float = 60) -> T:
+def wait_for(what: str, probe: Callable[[], T], seconds: float = 60, pause: float = 0.05) -> T:
     """Gives the first true result of `probe`. A refused connection counts as a false one."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -29,7 +29,7 @@ def wait_for(what: str, probe: Callable[[], T], seconds: float = 60) -> T:
                 return result
         except OSError:
             pass
-        time.sleep(0.05)
+        time.sleep(pause)
     raise TimeoutError(f"waited {seconds} s for {what}")
 
 

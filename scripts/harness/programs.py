@@ -9,16 +9,22 @@ from pathlib import Path
 from . import CACHE, DATA
 
 NEEDED = ("etcd", "kube-apiserver", "kube-scheduler", "kubectl")
+HEADER = "nvml.h"
 # What a real node takes. All but the first are Debian's.
 NODE = ("kubelet", "containerd", "ctr", "runc", "busybox", "ip", "unshare")
 # Each is used by a few tests, which are skipped without it. The last three are Debian's.
-OPTIONAL = (*NODE, "kube-controller-manager", "chromium", "prometheus", "promtool")
-PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-node=1.34")
+OPTIONAL = (*NODE, HEADER, "kube-controller-manager", "chromium", "prometheus", "promtool")
+PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-node=1.34",
+            "cuda-nvml-dev=13")
 PREFIX = CACHE / "control-plane"
+# The folder of NVIDIA's header, against which the fake GPU is built.
+NVML = Path(os.environ.get("NVML_INCLUDE_DIR", PREFIX / "targets" / "x86_64-linux" / "include"))
 
 
 def find(name: str) -> str | None:
     """Prefers the folder of kube-apiserver, so that the programs are of one version."""
+    if name == HEADER:
+        return str(NVML / name) if (NVML / name).exists() else None
     folders = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), str(PREFIX / "bin")]
     path = os.pathsep.join(filter(None, folders))
     if server := shutil.which("kube-apiserver", path=path):
@@ -63,7 +69,7 @@ def ensure() -> None:
 
 if __name__ == "__main__":
     in_ci = bool(os.environ.get("CI"))
-    install(NEEDED + OPTIONAL if in_ci else NEEDED)
+    install(NEEDED + OPTIONAL if in_ci else (*NEEDED, HEADER))
     if lacking := missing(NEEDED + OPTIONAL):
         if in_ci:
             sys.exit(advice(lacking))

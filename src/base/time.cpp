@@ -3,6 +3,8 @@
 #include <array>
 #include <ctime>
 
+#include <fmt/chrono.h>
+
 #include "slicefit/base/text.hpp"
 
 namespace slicefit::base {
@@ -13,6 +15,10 @@ std::optional<std::int64_t> parse_time(const std::string& text) {
   if (end == nullptr || *end != '\0') return std::nullopt;
   const std::int64_t offset = parts.tm_gmtoff;
   return timegm(&parts) - offset;
+}
+
+std::string time_text(std::int64_t seconds) {
+  return fmt::format("{:%FT%TZ}", fmt::gmtime(seconds));
 }
 
 std::optional<std::int64_t> parse_duration(std::string_view text) {

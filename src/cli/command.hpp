@@ -1,34 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
+#include "program/program.hpp"
+
 namespace slicefit::cli {
-
-/// A flag, or an argument if its name has no dashes. Commands describe theirs with these, so that
-/// only main.cpp pays for compiling the parser.
-struct Flag {
-  std::string name;
-  std::variant<std::string*, bool*, std::optional<int>*, std::optional<double>*,
-               std::vector<std::string>*>
-      value;
-  std::string placeholder;
-  std::string help;
-  bool required = false;
-  std::vector<std::string> choices{};
-};
-
-struct Command {
-  std::string name;
-  std::string summary;
-  std::string example;
-  std::vector<Flag> flags;
-  /// Owns the values that the flags point to. Throws InputError for bad usage or input.
-  std::function<void()> run;
-};
 
 [[nodiscard]] Flag format_flag(std::string& format, std::vector<std::string> more = {});
 [[nodiscard]] Flag config_flag(std::string& path);

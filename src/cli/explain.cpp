@@ -38,6 +38,12 @@ std::string verdict_text(const Json& node) {
   std::string text = fmt::format("fits, cost {:.4f}", node.at("cost").at("total").get<double>());
   if (!node.at("cards").empty()) text += ", cards " + node["cards"].dump();
   if (node.contains("bottleneck")) text += " over " + text_at(node, "bottleneck");
+  if (const Json devices = node.value("devices", Json::array()); !devices.empty()) {
+    const std::string profile = text_at(devices.front(), "mig_profile");
+    text += fmt::format(", {}{}{} ({})", text_at(devices.front(), "isolation"),
+                        profile.empty() ? "" : " ", profile, text_at(node, "placement"));
+  }
+  if (node.contains("crowded")) text += "; last, since its replicas are to span more nodes";
   return text;
 }
 

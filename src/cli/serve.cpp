@@ -24,7 +24,7 @@ struct Args {
   std::string nodes;
   std::string trace;
   std::optional<int> trace_mib;
-  std::string log_level = "info";
+  std::string log_level;
 };
 
 void serve(const Args& args) {
@@ -73,12 +73,7 @@ Command serve_command() {
        {"--trace", &args->trace, "FOLDER", "Keep a trace of the pods that come and go, for replay"},
        {"--trace-mib", &args->trace_mib, "N",
         "Drop the trace's oldest pods past this size; the default is 64"},
-       {"--log-level",
-        &args->log_level,
-        "LEVEL",
-        "debug, info, warn or error",
-        false,
-        {"debug", "info", "warn", "error"}}},
+       log_level_flag(args->log_level)},
       [args] { serve(*args); }};
 }
 

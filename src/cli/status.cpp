@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <memory>
 
 #include <fmt/format.h>
@@ -14,7 +15,7 @@ namespace {
 
 /// Four characters, or one for each memory slice of a card in MIG mode.
 std::string card_picture(const Json& card) {
-  if (!card.at("healthy").get<bool>()) return "xxxx";
+  if (!card.at("healthy").get<bool>() || card.contains("cordoned")) return "xxxx";
   if (card.contains("slices")) return text_at(card, "slices");
   const double allocated = card.at("allocated");
   if (allocated >= 0.95) return "####";
@@ -25,17 +26,25 @@ std::string card_picture(const Json& card) {
 std::vector<std::string> node_row(const Json& node) {
   std::vector<std::string> models;
   std::vector<std::string> pictures;
+  std::map<std::string, int> levels;
   for (const Json& card : node.at("cards")) {
     const std::string model = text_at(card, "model");
     if (std::ranges::find(models, model) == models.end()) models.push_back(model);
     pictures.push_back(card_picture(card));
+    if (card.contains("isolation")) ++levels[text_at(card, "isolation")];
   }
+  std::vector<std::string> isolations;
+  isolations.reserve(levels.size());
+  for (const auto& [level, cards] : levels)
+    isolations.push_back(fmt::format("{} {}", cards, level));
+  const std::string plugin = text_at(node, "plugin");
   return {text_at(node, "name"),
-          text_at(node, "stack"),
+          text_at(node, "stack") + (plugin.empty() ? "" : " (" + plugin + ")"),
           fmt::to_string(fmt::join(models, ",")),
           fmt::to_string(fmt::join(pictures, " ")),
           fmt::format("{:.2f}", node.at("free").get<double>()),
-          fmt::format("{:.2f}", node.at("stranded").get<double>())};
+          fmt::format("{:.2f}", node.at("stranded").get<double>()),
+          fmt::to_string(fmt::join(isolations, ", "))};
 }
 
 void print_problems(const Json& nodes) {
@@ -43,6 +52,11 @@ void print_problems(const Json& nodes) {
     if (node.contains("problem")) {
       fmt::print("Node {} takes no GPU pods: {}\n", text_at(node, "name"),
                  text_at(node, "problem"));
+    }
+    for (const Json& card : node.at("cards")) {
+      if (!card.contains("notice")) continue;
+      fmt::print("Card {} on {}: {}\n", text_at(card, "uuid"), text_at(node, "name"),
+                 text_at(card, "notice"));
     }
     for (const Json& pod : node.at("pods")) {
       const std::string accuracy = text_at(pod, "accuracy");
@@ -76,14 +90,16 @@ void print_status(const Json& status) {
   if (!status.at("ready").get<bool>()) {
     fmt::print("slicefit has not read the whole cluster yet; its log says why.\n\n");
   }
-  Table rows{{"NODE", "STACK", "MODEL", "CARDS", "FREE", "STRANDED"}};
+  Table rows{{"NODE", "STACK", "MODEL", "CARDS", "FREE", "STRANDED", "ISOLATION"}};
   for (const Json& node : status.at("nodes")) rows.push_back(node_row(node));
   print_table(rows);
   fmt::print(
       "\n# allocated   . free   1-7 MIG instance, by compute slices   - not in the layout   x "
-      "unhealthy\n");
+      "unhealthy or cordoned\n");
   if (std::ranges::any_of(rows, [](const auto& row) { return row[1] == "stock"; })) {
-    fmt::print("On stock nodes the counts are exact, but which card a pod holds is an estimate.\n");
+    fmt::print(
+        "On stock nodes the counts are exact, but the plugin picks the card: which one a pod holds "
+        "is an\nestimate, unless slicefit-agent has observed it.\n");
   }
   const Json& stranded = status.at("stranded");
   fmt::print(

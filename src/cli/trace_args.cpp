@@ -1,7 +1,6 @@
 #include "trace_args.hpp"
 
 #include <algorithm>
-#include <condition_variable>
 #include <filesystem>
 #include <mutex>
 
@@ -24,12 +23,8 @@ constexpr double kMaxLoad = 100;
 void show_progress(std::string_view verb, const base::Progress& progress,
                    const std::stop_token& stop) {
   const bool terminal = isatty(STDERR_FILENO) != 0;
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any never;
   bool shown = false;
-  for (auto pause = 2s; !never.wait_for(lock, stop, pause, [&] { return stop.stop_requested(); });
-       pause = terminal ? 1s : 10s) {
+  for (auto pause = 2s; base::pause(stop, pause); pause = terminal ? 1s : 10s) {
     const std::size_t percent = 100 * progress.done / std::max<std::size_t>(1, progress.total);
     fmt::print(stderr, "{}: {}%{}", verb, std::min<std::size_t>(99, percent),
                terminal ? "\r" : "\n");

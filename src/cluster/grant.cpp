@@ -7,58 +7,11 @@
 namespace slicefit::cluster {
 namespace {
 
-/// The memory that an ask needs of a card, in the unit of `Card::capacity`; nothing if too much.
-std::optional<std::int64_t> memory_needed(const Card& card, const Ask& ask) {
-  if (ask.memory_mib > card.memory_mib) return std::nullopt;
-  if (ask.memory_mib > 0) return ask.memory_mib * 1000;
-  return card.capacity() / kCardMilli * (ask.memory_milli > 0 ? ask.memory_milli : kCardMilli);
-}
-
-void offer_unsplit(const Card& card, const Ask& ask, Grant grant, std::vector<Grant>& out) {
-  const auto memory = memory_needed(card, ask);
-  if (ask.resource != kGpuResource || !memory) return;
-  if (ask.sized() && card.mode != CardMode::shareable) return;
-  grant.claim = {.whole = true};
-  out.push_back(grant);
-  if (!ask.sized() || ask.core_milli >= kCardMilli) return;
-  for (const Isolation isolation : {Isolation::mps, Isolation::time_slice}) {
-    grant.isolation = isolation;
-    grant.claim = {.memory = *memory, .core_milli = ask.core_milli, .sharing = isolation};
-    out.push_back(grant);
-  }
-}
-
-void offer_dynamic_mig(const Card& card, const Ask& ask, Grant grant, std::vector<Grant>& out) {
-  const hardware::MigProfile* profile = card.model->mig.find(ask.profile());
-  if (profile == nullptr) return;
-  grant.isolation = Isolation::mig;
-  for (const int start : hardware::each_start(profile->starts)) {
-    grant.claim = {.media = profile->takes_media(),
-                   .slices = hardware::slices_of(*profile, start),
-                   .starts = static_cast<hardware::StartSet>(1U << start)};
-    grant.mig_start = start;
-    out.push_back(grant);
-  }
-}
-
-void offer_partitions(const Card& card, const Ask& ask, Grant grant, std::vector<Grant>& out) {
-  for (std::size_t at = 0; at < card.partitions.size(); ++at) {
-    const Partition& partition = card.partitions[at];
-    if (partition.resource != ask.resource || ask.sized()) continue;
-    // The stock plugin fails a container that asks for two MPS replicas, after it has been bound.
-    if (partition.isolation == Isolation::mps && ask.count > 1) continue;
-    grant.isolation = partition.isolation;
-    grant.claim = {};
-    grant.claim.replicas.at(at) = 1;
-    grant.mig_start = partition.start;
-    out.push_back(grant);
-  }
-}
-
 /// Makes `peak` cover `phase` too.
 void raise(CardUse& peak, const CardUse& phase) {
   peak.memory = std::max(peak.memory, phase.memory);
   peak.core_milli = std::max(peak.core_milli, phase.core_milli);
+  peak.shares = std::max(peak.shares, phase.shares);
   peak.whole = peak.whole || phase.whole;
   if (phase.memory > 0) peak.sharing = phase.sharing;
   peak.media = peak.media || phase.media;
@@ -68,14 +21,13 @@ void raise(CardUse& peak, const CardUse& phase) {
 }
 
 /// True if one pod cannot hold both grants on one card, even at different times.
-bool clash(const Request& request, const Grant& a, const Grant& b) {
+bool clash(const Grant& a, const Grant& b) {
   if (a.claim.memory > 0 && b.claim.memory > 0) {
     return a.ask == b.ask ||
            a.isolation != b.isolation;  // A container's shares lie on distinct cards.
   }
   // A MIG instance lives as long as its pod, so another phase may reuse it but not overlap it.
-  const bool same_instance =
-      a.claim == b.claim && request.asks[a.ask].resource == request.asks[b.ask].resource;
+  const bool same_instance = a.claim == b.claim && a.mig_profile == b.mig_profile;
   return !same_instance &&
          ((a.claim.slices & b.claim.slices) != 0 || (a.claim.media && b.claim.media));
 }
@@ -107,24 +59,6 @@ std::optional<CardUse> footprint(const Node& node, std::size_t card, const Reque
 
 }  // namespace
 
-std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
-                          std::size_t ask) {
-  const Card& spec = node.cards[card];
-  const Grant blank{.ask = ask, .card = card};
-  std::vector<Grant> out;
-  switch (spec.mode) {
-    case CardMode::shareable:
-    case CardMode::whole_only: offer_unsplit(spec, request.asks[ask], blank, out); break;
-    case CardMode::dynamic_mig: offer_dynamic_mig(spec, request.asks[ask], blank, out); break;
-    case CardMode::partitioned: offer_partitions(spec, request.asks[ask], blank, out); break;
-  }
-  return out;
-}
-
-bool is_acceptable(const Ask& ask, const Grant& offer) {
-  return ask.accepts(offer.isolation) && !(offer.claim.whole && ask.shares());
-}
-
 Draft::Draft(const Node& node, const Usage& before, const Request& request)
     : node_(node), before_(before), request_(request), after_(before) {
   after_.host += request.host;
@@ -141,7 +75,7 @@ bool Draft::refresh(std::size_t card) {
 
 bool Draft::try_add(const Grant& grant) {
   for (const Grant& other : grants_) {
-    if (other.card == grant.card && clash(request_, grant, other)) return false;
+    if (other.card == grant.card && clash(grant, other)) return false;
   }
   grants_.push_back(grant);
   if (refresh(grant.card)) return true;
@@ -163,7 +97,7 @@ bool Draft::add_as_plugin(std::size_t ask) {
     const CardUse held = after_.cards[card];
     for (const Grant& offer : offers(node_, card, request_, ask)) {
       if (!try_add(offer)) continue;
-      const std::tuple key(offer.claim.whole && request_.asks[ask].shares(),
+      const std::tuple key(!is_acceptable(node_, request_.asks[ask], offer),
                            after_.cards[card] != held,
                            std::inner_product(held.replicas.begin(), held.replicas.end(),
                                               offer.claim.replicas.begin(), 0));

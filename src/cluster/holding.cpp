@@ -3,63 +3,23 @@
 #include <algorithm>
 #include <array>
 
+#include "slicefit/cluster/record.hpp"
+
 namespace slicefit::cluster {
 namespace {
-
-/// A record in terms of the node's present cards.
-struct Resolved {
-  std::vector<Grant> grants;
-  std::int64_t lost_micro = 0;  ///< On cards that the node no longer reports.
-  bool card_lost = false;
-};
-
-bool resolve_device(const Node& node, const Request& request, std::size_t ask, const Device& device,
-                    Resolved& out) {
-  const auto card = std::ranges::find(node.cards, device.card_uuid, &Card::uuid);
-  if (card == node.cards.end() || !card->healthy) out.card_lost = true;
-  if (card == node.cards.end()) {
-    out.lost_micro += device.size_micro;
-    return true;
-  }
-  const auto index = static_cast<std::size_t>(card - node.cards.begin());
-  for (const Grant& offer : offers(node, index, request, ask)) {
-    if (offer.isolation != device.isolation || offer.mig_start != device.mig_start) continue;
-    out.grants.push_back(offer);
-    return true;
-  }
-  return false;
-}
-
-/// Nothing unless the record gives each ask its count of devices, of a kind that serves it.
-std::optional<Resolved> resolve(const Node& node, const Holding& holding,
-                                const std::vector<Device>& devices) {
-  Resolved out;
-  for (std::size_t at = 0; at < holding.request.asks.size(); ++at) {
-    const Ask& ask = holding.request.asks[at];
-    int found = 0;
-    for (const Device& device : devices) {
-      if (device.container != ask.container || device.resource != ask.resource) continue;
-      if (!resolve_device(node, holding.request, at, device, out)) return std::nullopt;
-      ++found;
-    }
-    if (found != ask.count) return std::nullopt;
-  }
-  return out;
-}
-
-bool add_all(Draft& draft, const std::vector<Grant>& grants) {
-  return std::ranges::all_of(grants, [&](const Grant& grant) { return draft.try_add(grant); });
-}
 
 class Seater {
  public:
   Seater(const Node& node, Usage usage) : node_(node), usage_(std::move(usage)) {}
 
-  /// Seats a holding where its record says. Nothing if it has to be estimated instead.
+  /// Seats a holding where its node or its record says. Nothing if it has to be estimated instead.
   std::optional<Seat> by_record(const Holding& holding) {
     if (holding.request.asks.empty() || node_.stack == Stack::dra) {
       usage_.host += holding.request.host;
       return Seat{.as_recorded = node_.stack != Stack::dra};
+    }
+    if (const auto seen = node_.observed.find(holding.owner.uid); seen != node_.observed.end()) {
+      return exactly(as_the_node_sees(holding.request), seen->second, Accuracy::observed);
     }
     // On a stock node a record was a guess to begin with. Only the count matters.
     if (node_.stack == Stack::stock) {
@@ -67,29 +27,20 @@ class Seater {
       if (guessed) guessed->as_recorded = true;
       return guessed;
     }
-    const auto resolved = resolve(node_, holding, holding.record);
-    if (!resolved) return std::nullopt;
-    Draft draft(node_, usage_, holding.request);
-    if (!add_all(draft, resolved->grants)) {
-      overcommitted_ = true;
-      Seat result = take(draft, holding.record, Accuracy::unplaced);
-      result.charge_micro = 0;
-      for (const Device& device : holding.record) result.charge_micro += device.size_micro;
-      return result;
+    if (holding.record.empty() || !holding.record.front().adopted) {
+      return exactly(holding.request, holding.record, Accuracy::enforced);
     }
-    Seat result =
-        take(draft, holding.record, resolved->card_lost ? Accuracy::card_lost : Accuracy::enforced);
-    result.charge_micro += resolved->lost_micro;
-    result.as_recorded = true;
-    return result;
+    if (node_.plugin != Plugin::hami) return std::nullopt;
+    return exactly(as_hami_sized(holding.request, holding.record), holding.record,
+                   Accuracy::enforced);
   }
 
   /// Seats a holding where it was guessed to be, if that is still possible.
   std::optional<Seat> by_guess(const Holding& holding, const std::vector<Device>& devices) {
-    const auto resolved = resolve(node_, holding, devices);
+    const auto resolved = resolve(node_, holding.request, devices);
     if (!resolved || resolved->card_lost) return std::nullopt;
     Draft draft(node_, usage_, holding.request);
-    if (!add_all(draft, resolved->grants)) return std::nullopt;
+    if (!resolved->add_to(draft)) return std::nullopt;
     return take(draft, devices, Accuracy::estimated);
   }
 
@@ -113,6 +64,31 @@ class Seater {
   }
 
  private:
+  std::optional<Seat> exactly(const Request& request, const std::vector<Device>& devices,
+                              Accuracy accuracy) {
+    const auto resolved = resolve(node_, request, devices);
+    if (!resolved) return std::nullopt;
+    Draft draft(node_, usage_, request);
+    if (!resolved->add_to(draft)) {
+      // The kubelet never gives a device out twice, so one of the two has ended, or soon will.
+      if (accuracy == Accuracy::observed) return std::nullopt;
+      overcommitted_ = true;
+      Seat result = take(draft, devices, Accuracy::unplaced);
+      result.charge_micro = 0;
+      for (const Device& device : devices) result.charge_micro += device.size_micro;
+      return result;
+    }
+    // What others wrote says where the devices are, and leaves their sizes to us.
+    const bool foreign = accuracy == Accuracy::observed || devices.front().adopted;
+    const bool all_there = resolved->grants.size() == devices.size();
+    Seat result =
+        take(draft, foreign && all_there ? describe(node_, request, draft.grants()) : devices,
+             resolved->card_lost ? Accuracy::card_lost : accuracy);
+    result.charge_micro += resolved->lost_micro;
+    result.as_recorded = true;
+    return result;
+  }
+
   /// The stock plugin reads no sizes: it hands out a full device for each one asked for.
   [[nodiscard]] Request as_the_node_sees(Request request) const {
     if (node_.stack != Stack::stock) return request;
@@ -143,7 +119,7 @@ std::string_view to_string(HoldState state) {
 }
 
 std::string_view to_string(Accuracy accuracy) {
-  constexpr std::array<std::string_view, 4> kNames{"enforced", "estimated", "card-lost",
+  constexpr std::array<std::string_view, 5> kNames{"enforced", "observed", "estimated", "card-lost",
                                                    "unplaced"};
   return kNames.at(static_cast<std::size_t>(accuracy));
 }
@@ -151,7 +127,12 @@ std::string_view to_string(Accuracy accuracy) {
 Seating seat(const NodePtr& node, std::span<const Holding* const> holdings) {
   Seater seater(*node, usage_of(*node, {}, {}));
   std::vector<std::optional<Seat>> placed(holdings.size());
-  for (std::size_t at = 0; at < holdings.size(); ++at) placed[at] = seater.by_record(*holdings[at]);
+  for (const bool observed : {true, false}) {
+    for (std::size_t at = 0; at < holdings.size(); ++at) {
+      if (node->observed.contains(holdings[at]->owner.uid) != observed) continue;
+      placed[at] = seater.by_record(*holdings[at]);
+    }
+  }
   for (std::size_t at = 0; at < holdings.size(); ++at) {
     if (!placed[at]) placed[at] = seater.by_guess(*holdings[at], holdings[at]->estimate);
   }

@@ -16,13 +16,16 @@ bool independent(const Ledger::Entry& entry) {
 template <class Change>
 void Ledger::update(const std::string& node, Change change) {
   Entry& entry = entries_[node];
-  const auto charge_teams = [&](int sign) {
+  const auto count = [&](int sign) {
     for (std::size_t at = 0; at < entry.holdings.size(); ++at) {
-      const std::string& team = entry.holdings[at]->team;
-      if (!team.empty()) team_micro_[team] += sign * entry.seats[at].charge_micro;
+      const Holding& held = *entry.holdings[at];
+      if (!held.team.empty()) team_micro_[held.team] += sign * entry.seats[at].charge_micro;
+      if (held.workload.empty() || held.state == HoldState::releasing) continue;
+      const std::pair key(held.workload, node);
+      if ((replicas_[key] += sign) == 0) replicas_.erase(key);
     }
   };
-  charge_teams(-1);
+  count(-1);
   if (entry.state.node) changed_.insert(entry.order);
   if (change(entry)) {
     entry.state =
@@ -32,7 +35,7 @@ void Ledger::update(const std::string& node, Change change) {
   }
   entry.tentative =
       static_cast<int>(std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state));
-  charge_teams(+1);
+  count(+1);
   if (!entry.state.node && entry.holdings.empty()) entries_.erase(node);
 }
 
@@ -128,6 +131,15 @@ const Seat* Ledger::seat_of(const std::string& uid) const {
 std::int64_t Ledger::team_micro(const std::string& team) const {
   const auto found = team_micro_.find(team);
   return found == team_micro_.end() ? 0 : found->second;
+}
+
+std::map<std::string, int> Ledger::replicas(const std::string& workload) const {
+  std::map<std::string, int> by_node;
+  for (auto next = replicas_.lower_bound({workload, {}});
+       next != replicas_.end() && next->first.first == workload; ++next) {
+    by_node.emplace(next->first.second, next->second);
+  }
+  return by_node;
 }
 
 std::vector<std::string> Ledger::expired(Instant now) const {

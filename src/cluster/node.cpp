@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <tuple>
 
 #include <fmt/format.h>
 
@@ -11,11 +13,12 @@
 namespace slicefit::cluster {
 namespace {
 
-base::Fingerprint kind_of(const Card& card) {
+base::Fingerprint kind_of(const Node& node, const Card& card) {
   base::Hasher hasher;
-  hasher.add(card.product, card.model->id, card.memory_mib, card.healthy, card.mode);
+  hasher.add(card.product, card.model->id, card.memory_mib, card.healthy, card.cordoned,
+             card.core_milli, card.max_shares, card.mode, node.plugin, node.mps);
   for (const hardware::MigProfile& profile : card.model->mig.profiles) {
-    hasher.add(profile.name, profile.memory_slices, profile.starts);
+    hasher.add(profile.name, profile.memory_slices, profile.starts, profile.memory_mib);
   }
   for (const Partition& partition : card.partitions) {
     hasher.add(partition.resource, partition.isolation, partition.replicas, partition.size_micro,
@@ -45,6 +48,11 @@ std::string_view to_string(Stack stack) {
   return kNames.at(static_cast<std::size_t>(stack));
 }
 
+std::string_view to_string(Plugin plugin) {
+  constexpr std::array<std::string_view, 3> kNames{"other", "hami", "agent"};
+  return kNames.at(static_cast<std::size_t>(plugin));
+}
+
 NodePtr seal(Node node) {
   base::invariant(node.cards.size() <= hardware::kMaxCards, "a node's cards fit a CardSet");
   base::Hasher hasher;
@@ -52,8 +60,11 @@ NodePtr seal(Node node) {
              node.sidelined.empty(), node.fabric ? node.fabric->fingerprint() : 0);
   for (Card& card : node.cards) {
     base::invariant(card.partitions.size() <= kMaxPartitions, "a card's partitions fit CardUse");
-    card.kind = kind_of(card);
-    hasher.add(card.kind);
+    card.kind = kind_of(node, card);
+    if (node.fabric) {
+      card.numa = node.fabric->topology().numa(static_cast<std::size_t>(&card - node.cards.data()));
+    }
+    hasher.add(card.kind, card.numa);
   }
   node.kind = hasher.value();
   return std::make_shared<const Node>(std::move(node));
@@ -65,6 +76,30 @@ Card make_card(std::string uuid, std::string_view product, const hardware::Catal
             .model = catalogue.find_or_unknown(product)};
   card.memory_mib = card.model->memory_mib;
   return card;
+}
+
+void set_geometry(Card& card, hardware::MigGeometry geometry) {
+  hardware::CardModel model = *card.model;
+  // A node may offer only some of the card's profiles.
+  geometry.compute_slices = model.mig.compute_slices;
+  geometry.memory_slices = 0;
+  for (const hardware::MigProfile& profile : geometry.profiles) {
+    const int end = static_cast<int>(std::bit_width(profile.starts)) - 1 + profile.memory_slices;
+    geometry.compute_slices = std::max(geometry.compute_slices, profile.compute_slices);
+    geometry.memory_slices = std::max({geometry.memory_slices, end, model.mig.memory_slices});
+  }
+  std::ranges::sort(geometry.profiles, {}, [](const hardware::MigProfile& profile) {
+    return std::tie(profile.memory_slices, profile.compute_slices, profile.name);
+  });
+  model.mig = std::move(geometry);
+  card.model = std::make_shared<const hardware::CardModel>(std::move(model));
+}
+
+void cordon(Card& card, std::string notice) {
+  if (!card.healthy) return;
+  card.healthy = false;
+  card.cordoned = true;
+  card.notice = std::move(notice);
 }
 
 Partition mig_partition(const Card& card, const hardware::MigProfile& profile, int start) {

@@ -20,6 +20,9 @@ Device describe_one(const Card& card, const Ask& ask, const Grant& grant) {
   for (std::size_t at = 0; at < card.partitions.size(); ++at) {
     if (grant.claim.replicas.at(at) > 0) device.mig_profile = card.partitions[at].profile;
   }
+  if (grant.mig_profile >= 0) {
+    device.mig_profile = card.model->mig.profiles[static_cast<std::size_t>(grant.mig_profile)].name;
+  }
   if (const auto* profile = card.model->mig.find(device.mig_profile)) {
     device.mig_profile = profile->name;
     device.memory_mib = profile->memory_mib;

@@ -8,6 +8,7 @@ namespace slicefit::cluster {
 CardUse& CardUse::operator+=(const CardUse& other) {
   memory += other.memory;
   core_milli += other.core_milli;
+  shares = static_cast<std::uint16_t>(shares + other.shares);
   whole = whole || other.whole;
   if (sharing == Isolation::whole) sharing = other.sharing;
   media = media || other.media;
@@ -23,7 +24,8 @@ bool has_room(const Card& card, const CardUse& use, const CardUse& claim) {
   if (use.whole || claim.whole) return use.idle() || claim.idle();
   if (use.memory > 0 && claim.memory > 0 && use.sharing != claim.sharing) return false;
   if (use.memory + claim.memory > card.capacity()) return false;
-  if (use.core_milli + claim.core_milli > kCardMilli) return false;
+  if (use.core_milli + claim.core_milli > card.core_milli) return false;
+  if (use.shares + claim.shares > card.max_shares) return false;
   if ((use.slices & claim.slices) != 0 || (use.media && claim.media)) return false;
   for (std::size_t at = 0; at < card.partitions.size(); ++at) {
     if (use.replicas[at] + claim.replicas[at] > card.partitions[at].replicas) return false;
@@ -37,7 +39,7 @@ std::int64_t used_micro(const Card& card, const CardUse& use) {
     return int{kCardMicro} * std::popcount(use.slices) / card.model->mig.memory_slices;
   if (use.memory > 0) {
     return std::max(kCardMicro * std::min(use.memory, card.capacity()) / card.capacity(),
-                    kCardMicro / kCardMilli * std::min(use.core_milli, kCardMilli));
+                    kCardMicro * std::min(use.core_milli, card.core_milli) / card.core_milli);
   }
   std::int64_t micro = 0;
   for (std::size_t at = 0; at < card.partitions.size(); ++at) {
@@ -59,8 +61,8 @@ NodeState make_state(NodePtr node, Usage usage, bool overcommitted) {
              usage.tenants);
   for (std::size_t at = 0; at < usage.cards.size(); ++at) {
     const CardUse& use = usage.cards[at];
-    hasher.add(use.memory, use.core_milli, use.whole, use.sharing, use.media, use.slices,
-               use.starts);
+    hasher.add(use.memory, use.core_milli, use.shares, use.whole, use.sharing, use.media,
+               use.slices, use.starts);
     for (std::size_t partition = 0; partition < node->cards[at].partitions.size(); ++partition) {
       hasher.add(use.replicas[partition]);
     }

@@ -25,8 +25,12 @@ WriteBinding start_write(Engine::State& state, Tracked& tracked) {
   ++tracked.writes_in_flight;
   state.settle_at.erase(held.owner.uid);
   state.waiting.remove(held.owner.uid);
-  return {held.owner, tracked.pod.version, held.node, held.record,
-          entry != nullptr && entry->state.node->stack == cluster::Stack::enforced};
+  return {held.owner,
+          tracked.pod.version,
+          held.node,
+          held.record,
+          entry != nullptr ? entry->state.node : nullptr,
+          tracked.pod.containers};
 }
 
 /// Takes the pod's devices on the node, or says why not.

@@ -99,8 +99,10 @@ void Engine::configure(Options options) {
     const cluster::Holding* held = state.ledger.holding(uid);
     if (held == nullptr || held->request.asks.empty()) continue;
     cluster::Holding holding = *held;
-    holding.team = state.standing_of(tracked.pod).team;
-    if (holding.team != held->team) state.ledger.hold(std::move(holding));
+    const tenancy::Standing standing = state.standing_of(tracked.pod);
+    holding.team = standing.team;
+    holding.workload = standing.workload;
+    if (holding != *held) state.ledger.hold(std::move(holding));
   }
   state.waiting.room_anywhere();
 }

@@ -19,7 +19,7 @@ bool yields_to(const cluster::Holding& held, const cluster::Pod& pod) {
 
 bool better(const Candidate& a, const Candidate& b) {
   const auto key = [](const Candidate& candidate) {
-    return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested,
+    return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.crowded,
                       candidate.verdict.cost, candidate.verdict.left_micro,
                       candidate.entry != nullptr ? candidate.entry->order
                                                  : std::numeric_limits<std::size_t>::max(),
@@ -50,12 +50,25 @@ cluster::NodeState Engine::State::view_for(const Ledger::Entry& entry, const clu
   });
 }
 
+std::set<std::string> Engine::State::crowded_nodes(const cluster::Pod& pod,
+                                                   const tenancy::Standing& standing) const {
+  if (standing.workload.empty()) return {};
+  const cluster::Holding* own = ledger.holding(pod.ref.uid);
+  std::set<std::string> nodes;
+  for (const auto& [node, replicas] : ledger.replicas(standing.workload)) {
+    if (replicas > (own != nullptr && own->node == node ? 1 : 0)) nodes.insert(node);
+  }
+  if (std::ssize(nodes) >= standing.min_nodes) nodes.clear();
+  return nodes;
+}
+
 std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
                                             const tenancy::Standing& standing,
                                             std::span<const Ledger::Entry* const> entries) {
   const cluster::Holding* own = ledger.holding(pod.ref.uid);
   const Ledger::Entry* own_entry = own != nullptr ? ledger.entry(own->node) : nullptr;
   const std::int64_t headroom = headroom_micro(pod.ref.uid, standing);
+  const std::set<std::string> crowded = crowded_nodes(pod, standing);
   auto round = scorer.round(standing.request);
   std::vector<Candidate> candidates;
   candidates.reserve(entries.size());
@@ -68,6 +81,7 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
       }
       continue;
     }
+    candidate.crowded = crowded.contains(entry->state.node->name);
     verdict = entry == own_entry ? round.verdict(view_for(*entry, pod, false))
                                  : round.verdict(entry->state);
     if (verdict.refusal && entry->tentative > 0) {
@@ -123,7 +137,8 @@ placement::Outcome Engine::State::take(const cluster::Pod& pod, const tenancy::S
                .request = standing.request,
                .record = describe(*view.node, standing.request, placed->grants),
                .team = standing.team,
-               .priority = pod.priority});
+               .priority = pod.priority,
+               .workload = standing.workload});
   return outcome;
 }
 

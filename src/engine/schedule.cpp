@@ -34,7 +34,9 @@ std::variant<Candidate, Refusal> choose(Engine::State& state, const cluster::Pod
   for (const cluster::Ask& ask : request.asks) most_micro += ask.count * cluster::kCardMicro;
   const bool near_limit =
       most_micro > 0 && most_micro > state.headroom_micro(pod.ref.uid, standing);
-  if (near_limit || request.filter.names_cards()) return rank_all(state, pod, standing);
+  if (near_limit || request.filter.names_cards() || !standing.workload.empty()) {
+    return rank_all(state, pod, standing);
+  }
 
   state.shortlist.follow(state.ledger);
   if (const Ledger::Entry* best = state.shortlist.best(request, state.scorer.objective())) {
@@ -57,8 +59,7 @@ std::variant<WriteBinding, Refusal> Engine::schedule(const cluster::Pod& pod) {
   const auto& candidate = std::get<Candidate>(choice);
   state.take(pod, standing, candidate, cluster::HoldState::bound, std::nullopt);
   const cluster::Holding& held = *state.ledger.holding(pod.ref.uid);
-  return WriteBinding{held.owner, pod.version, held.node, held.record,
-                      candidate.entry->state.node->stack == cluster::Stack::enforced};
+  return WriteBinding{held.owner, pod.version, held.node, held.record, candidate.entry->state.node};
 }
 
 void Engine::withdraw(const std::string& uid) { state_->drop(uid); }

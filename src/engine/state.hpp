@@ -35,9 +35,10 @@ struct Candidate {
   const cluster::Ledger::Entry* entry = nullptr;
   placement::Verdict verdict{};
   bool contested = false;  ///< It fits only if a tentative hold gives way.
+  bool crowded = false;    ///< The pod's workload spans too few nodes, and this is one of them.
 };
 
-/// Better first: fitting, uncontested, cheaper, fuller, seen earlier.
+/// Better first: fitting, uncontested, not crowded, cheaper, fuller, seen earlier.
 [[nodiscard]] bool better(const Candidate& a, const Candidate& b);
 
 /// A pod that kube-scheduler is evicting others for.
@@ -96,6 +97,9 @@ struct Engine::State {
   [[nodiscard]] std::vector<Candidate> judge(
       const cluster::Pod& pod, const tenancy::Standing& standing,
       std::span<const cluster::Ledger::Entry* const> entries);
+  /// The nodes of the pod's fellow replicas, while they are fewer than its class asks for.
+  [[nodiscard]] std::set<std::string> crowded_nodes(const cluster::Pod& pod,
+                                                    const tenancy::Standing& standing) const;
   /// Places the pod on a candidate that fits, and enters that in the ledger.
   placement::Outcome take(const cluster::Pod& pod, const tenancy::Standing& standing,
                           const Candidate& candidate, cluster::HoldState state,

@@ -35,6 +35,11 @@ void Engine::State::drop(const std::string& uid) {
   if (const auto* held = ledger.holding(uid);
       held != nullptr && held->state != HoldState::tentative) {
     pricing.observe_departure(held->request);
+    const auto* entry = ledger.entry(held->node);
+    if (entry != nullptr && entry->state.node->plugin == cluster::Plugin::hami &&
+        entry->state.node->locked_by == held->owner.full_name()) {
+      effects.emplace_back(Unlock{held->node});
+    }
   }
   release(uid);
   waiting.remove(uid);
@@ -60,7 +65,8 @@ void Engine::State::hold_as_bound(const cluster::Pod& pod) {
                            .request = standing.request,
                            .record = pod.devices,
                            .team = standing.team,
-                           .priority = pod.priority};
+                           .priority = pod.priority,
+                           .workload = standing.workload};
   if (const cluster::Holding* held = ledger.holding(pod.ref.uid)) {
     // Anyone who may edit a pod can change its annotations, but not the devices that it was given.
     const bool settled = held->state == HoldState::bound || held->state == HoldState::releasing;

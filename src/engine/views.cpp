@@ -16,7 +16,12 @@ std::vector<NodeVerdict> verdicts_for(Engine::State& state, const cluster::Pod& 
         candidate.verdict.refusal
             ? *candidate.verdict.refusal
             : place(view, standing.request, state.scorer.objective(), placement::Effort::quick);
-    verdicts.push_back({std::move(view), std::move(outcome)});
+    std::vector<cluster::Device> devices;
+    if (const auto* placed = std::get_if<placement::Placement>(&outcome)) {
+      devices = describe(*view.node, standing.request, placed->grants);
+    }
+    verdicts.push_back(
+        {std::move(view), std::move(outcome), std::move(devices), candidate.crowded});
   }
   return verdicts;
 }

@@ -3,28 +3,38 @@
 #include <fmt/core.h>
 
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
+#include "slicefit/kube/hami.hpp"
 #include "slicefit/kube/names.hpp"
 #include "slicefit/kube/record.hpp"
 
-#include "json.hpp"
+#include "calls.hpp"
 
 namespace slicefit::kube {
-namespace {
 
 std::string pod_path(const cluster::PodRef& pod) {
   return fmt::format("/api/v1/namespaces/{}/pods/{}", base::url_escape(pod.ns),
                      base::url_escape(pod.name));
 }
 
-}  // namespace
+std::string node_path(std::string_view name) { return "/api/v1/nodes/" + base::url_escape(name); }
 
-base::HttpRequest binding_request(const engine::WriteBinding& binding) {
+base::HttpRequest metadata_patch(std::string path, const Json& metadata) {
+  return {.method = "PATCH",
+          .path = std::move(path),
+          .body = dump({{"metadata", metadata}}),
+          .content_type = "application/merge-patch+json"};
+}
+
+base::HttpRequest binding_request(const engine::WriteBinding& binding, std::int64_t now) {
   Json metadata{
       {"name", binding.pod.name}, {"namespace", binding.pod.ns}, {"uid", binding.pod.uid}};
   if (!binding.version.empty()) metadata["resourceVersion"] = binding.version;
+  if (is_for_hami(binding)) metadata["annotations"] = hami_annotations(binding, now);
   if (!binding.record.empty()) {
+    const bool enforced = binding.target && binding.target->stack == cluster::Stack::enforced;
     metadata["annotations"][kDevicesAnnotation] =
-        record_json(binding.pod.uid, binding.node, binding.enforced, binding.record);
+        record_json(binding.pod.uid, binding.node, enforced, binding.record);
   }
   return {
       .method = "POST",
@@ -38,12 +48,40 @@ base::HttpRequest binding_request(const engine::WriteBinding& binding) {
 base::HttpRequest get_pod_request(const cluster::PodRef& pod) { return {.path = pod_path(pod)}; }
 
 base::HttpRequest touch_pod_request(const cluster::PodRef& pod, std::string_view stamp) {
-  Json patch;
-  patch["metadata"]["annotations"][kRetryAnnotation] = stamp;
-  return {.method = "PATCH",
-          .path = pod_path(pod),
-          .body = dump(patch),
-          .content_type = "application/merge-patch+json"};
+  return metadata_patch(pod_path(pod), {{"annotations", {{kRetryAnnotation, stamp}}}});
+}
+
+base::HttpRequest get_node_request(std::string_view node) { return {.path = node_path(node)}; }
+
+base::HttpRequest annotate_node_request(std::string_view node,
+                                        const std::map<std::string, std::string>& annotations) {
+  Json changes;
+  for (const auto& [key, value] : annotations) changes[key] = value.empty() ? Json() : Json(value);
+  return metadata_patch(node_path(node), {{"annotations", changes}});
+}
+
+base::HttpRequest warning_request(const Warning& warning, std::int64_t now) {
+  // `kubectl describe` finds a node's events by its name in place of a UID, as the kubelet has it.
+  const cluster::PodRef about =
+      warning.pod.value_or(cluster::PodRef{warning.node, "", warning.node});
+  const std::string time = base::time_text(now);
+  return {.method = "POST",
+          .path = fmt::format("/api/v1/namespaces/{}/events",
+                              base::url_escape(warning.pod ? about.ns : "default")),
+          .body = dump({{"metadata", {{"generateName", about.name.substr(0, 200) + "-"}}},
+                        {"involvedObject",
+                         {{"apiVersion", "v1"},
+                          {"kind", warning.pod ? "Pod" : "Node"},
+                          {"namespace", about.ns},
+                          {"name", about.name},
+                          {"uid", about.uid}}},
+                        {"type", "Warning"},
+                        {"reason", warning.reason},
+                        {"message", warning.message},
+                        {"source", {{"component", "slicefit-agent"}, {"host", warning.node}}},
+                        {"count", 1},
+                        {"firstTimestamp", time},
+                        {"lastTimestamp", time}})};
 }
 
 engine::WriteResult result_of(const base::HttpResponse& response) {

@@ -70,6 +70,21 @@ Json parse_stored_json(std::string_view text) {
   }
 }
 
+Json parse_annotation(std::string_view key, std::string_view text) {
+  try {
+    return parse_json(text);
+  } catch (const base::InputError& error) {
+    throw base::InputError(fmt::format("{}: {}", key, error.what()));
+  }
+}
+
+void require_version(const Field& document, int newest) {
+  const auto version = document["version"].integer(1, 1'000'000);
+  if (version <= newest) return;
+  throw document["version"].error(
+      fmt::format("{} is newer than this slicefit, which reads {}", version, newest));
+}
+
 std::string dump(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }

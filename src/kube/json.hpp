@@ -24,6 +24,9 @@ using Json = nlohmann::json;
 /// The same without the limits, for what the API server stores: no pod may stop the watch.
 [[nodiscard]] Json parse_stored_json(std::string_view text);
 
+/// `parse_json` of an annotation's value. An error names the annotation.
+[[nodiscard]] Json parse_annotation(std::string_view key, std::string_view text);
+
 /// Bytes that are not UTF-8 are replaced, never thrown on.
 [[nodiscard]] std::string dump(const Json& value);
 
@@ -56,6 +59,9 @@ class Field {
   const Json* value_;
   std::string path_;
 };
+
+/// Throws InputError unless the document's `version` is one that this slicefit reads.
+void require_version(const Field& document, int newest);
 
 /// A quantity times `scale`; 0 if absent.
 [[nodiscard]] std::int64_t quantity(const Field& field, int scale = 1);

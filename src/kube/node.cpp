@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "slicefit/kube/names.hpp"
 
@@ -10,24 +11,37 @@ namespace {
 void read_gpus(const Field& object, NodeContext& context, cluster::Node& node) {
   const Field labels = object["metadata"]["labels"];
   const Field annotations = object["metadata"]["annotations"];
-  const std::string mig_state = labels["nvidia.com/mig.config.state"].text();
-  if (mig_state == "pending" || mig_state == "rebooting") {
-    throw base::InputError("MIG Manager is changing the node's layout");
+  if (const std::string holder = maintenance_of(labels); !holder.empty()) {
+    throw base::InputError(holder);
   }
-  if (const Field inventory = annotations[kInventoryAnnotation]; inventory.present()) {
-    return read_inventory(inventory.text(), context, node);
-  }
-  // HAMi advertises ten `nvidia.com/gpu` for each card, which would pass for ten stock cards.
-  if (annotations["hami.io/node-nvidia-register"].present()) {
-    throw base::InputError("it runs HAMi's device plugin, which slicefit does not drive");
-  }
+  if (annotations[kInventoryAnnotation].present()) return read_inventory(object, context, node);
+  if (annotations[kHamiRegisterAnnotation].present()) return read_hami_gpus(object, context, node);
+  if (read_report(object, context, node)) return;
   read_stock_gpus(object, context, node);
-  if (node.cards.empty() && labels["nvidia.com/dra-kubelet-plugin"].text() == "true") {
-    node.stack = cluster::Stack::dra;
-  }
+  if (node.cards.empty() && labels[kDraLabel].text() == "true") node.stack = cluster::Stack::dra;
 }
 
 }  // namespace
+
+std::string maintenance_of(const Field& labels) {
+  // The steps of the GPU Operator's upgrade in which the driver may be unloaded.
+  constexpr std::array<std::string_view, 5> kUnloading{
+      "pod-deletion-required", "drain-required", "node-maintenance-required",
+      "post-maintenance-required", "pod-restart-required"};
+  const std::string mig_state = labels["nvidia.com/mig.config.state"].text();
+  // Whoever pauses the GPU clients leaves alone those that are switched off, so two are looked at.
+  const std::string paused = labels["nvidia.com/gpu.deploy.device-plugin"].text() +
+                             labels["nvidia.com/gpu.deploy.gpu-feature-discovery"].text();
+  if (mig_state == "pending" || mig_state == "rebooting" ||
+      paused.find("paused-for-mig-change") != std::string::npos) {
+    return "MIG Manager is changing the node's layout";
+  }
+  if (std::ranges::count(kUnloading, labels["nvidia.com/gpu-driver-upgrade-state"].text()) > 0 ||
+      paused.find("paused-for-driver-upgrade") != std::string::npos) {
+    return "its GPU driver is being upgraded";
+  }
+  return {};
+}
 
 cluster::NodePtr read_node(const Field& object, NodeContext& context) {
   const Field allocatable = object["status"]["allocatable"];

@@ -38,6 +38,13 @@ std::string daemon_of(const Field& metadata) {
   return {};
 }
 
+std::string controller_of(const Field& metadata) {
+  for (const Field& owner : metadata["ownerReferences"].items()) {
+    if (owner["controller"].flag(false)) return owner["uid"].text();
+  }
+  return {};
+}
+
 /// Empty if the pod may run on any product.
 std::vector<std::string> node_models_of(const Field& spec) {
   if (const Field product = spec["nodeSelector"][kProductLabel]; product.present()) {
@@ -86,7 +93,7 @@ void read_wishes(const Field& annotations, cluster::Pod& pod) {
                           .use_uuids = list("nvidia.com/use-gpuuuid"),
                           .avoid_uuids = list("nvidia.com/nouse-gpuuuid")};
   }
-  pod.policy = cluster::parse_policy(annotations["hami.io/node-scheduler-policy"].text());
+  read_hami_wishes(annotations, pod);
   if (const std::string policy = annotations[kPolicyAnnotation].text(); !policy.empty()) {
     pod.policy = cluster::parse_policy(policy);
     if (!pod.policy) {
@@ -106,6 +113,7 @@ void read_status(const Field& status, cluster::Pod& pod) {
     if (condition["status"].text() == "True")
       pod.started = time_of(condition["lastTransitionTime"]);
   }
+  pod.admitted = status["startTime"].present();
   pod.nominated_node = status["nominatedNodeName"].text();
 }
 
@@ -128,12 +136,16 @@ cluster::Pod read_pod(const Field& object) {
                    .node = spec["nodeName"].text(),
                    .terminating = metadata["deletionTimestamp"].present()};
   read_resources(spec, pod);
-  if (!pod.request.asks.empty()) pod.node_models = node_models_of(spec);
+  if (!pod.request.asks.empty()) {
+    pod.node_models = node_models_of(spec);
+    pod.workload = controller_of(metadata);
+  }
   read_wishes(metadata["annotations"], pod);
   read_status(object["status"], pod);
-  if (!pod.node.empty()) {
+  if (!pod.node.empty() && !pod.request.asks.empty()) {
     pod.devices =
         parse_record(metadata["annotations"][kDevicesAnnotation].text(), pod.ref.uid, pod.node);
+    if (pod.devices.empty()) pod.devices = read_hami_devices(metadata["annotations"], pod);
   }
   return pod;
 }

@@ -23,7 +23,20 @@ void read_resources(const Field& spec, cluster::Pod& pod);
 // One adapter for each node stack. Each fills in the node's GPUs, or throws InputError.
 
 void read_stock_gpus(const Field& object, const NodeContext& context, cluster::Node& node);
-void read_inventory(std::string_view annotation, NodeContext& context, cluster::Node& node);
-[[nodiscard]] std::string inventory_json(const cluster::Node& node);
+void read_hami_gpus(const Field& object, NodeContext& context, cluster::Node& node);
+void read_inventory(const Field& object, NodeContext& context, cluster::Node& node);
+/// False, with the node unchanged, if the report is not about what the node advertises now.
+[[nodiscard]] bool read_report(const Field& object, NodeContext& context, cluster::Node& node);
+
+/// How the stock plugin keeps apart the replicas of a resource, named without its `.shared`.
+[[nodiscard]] cluster::Isolation stock_sharing(const Field& labels, const std::string& resource);
+
+/// Who has taken the node's cards away from its GPU clients; empty if nobody has.
+[[nodiscard]] std::string maintenance_of(const Field& labels);
+
+/// What HAMi's annotations on a pod ask for, and the devices that HAMi's scheduler gave it.
+void read_hami_wishes(const Field& annotations, cluster::Pod& pod);
+[[nodiscard]] std::vector<cluster::Device> read_hami_devices(const Field& annotations,
+                                                             const cluster::Pod& pod);
 
 }  // namespace slicefit::kube

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "slicefit/base/http.hpp"
+#include "slicefit/kube/names.hpp"
 
 #include "readers.hpp"
 
@@ -25,8 +26,17 @@ const Collection& collection_of(Kind kind) {
       Collection{"nodes", "/api/v1/nodes", ""},
       Collection{"pods", "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed"},
       Collection{"resourceslices", "/apis/resource.k8s.io/v1/resourceslices",
-                 "spec.driver=gpu.nvidia.com"}};
+                 "spec.driver=gpu.nvidia.com"},
+      Collection{"nodes", "/api/v1/nodes", "metadata.name="},
+      Collection{"pods", "/api/v1/pods",
+                 "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName="}};
   return kCollections.at(static_cast<std::size_t>(kind));
+}
+
+OwnNode read_own_node(const Field& metadata) {
+  return {maintenance_of(metadata["labels"]), metadata["labels"][kDraLabel].text() == "true",
+          metadata["annotations"][kInventoryAnnotation].text(),
+          metadata["annotations"][kReportAnnotation].text()};
 }
 
 /// One object that cannot be read must not hide all the others.
@@ -35,8 +45,10 @@ void add_object(Kind kind, const Field& object, NodeContext& context, Change& ch
   try {
     if (kind == Kind::nodes) {
       change.objects.emplace_back(read_node(object, context));
-    } else if (kind == Kind::pods) {
+    } else if (kind == Kind::pods || kind == Kind::own_pods) {
       change.objects.emplace_back(read_pod(object));
+    } else if (kind == Kind::own_node) {
+      change.objects.emplace_back(read_own_node(object["metadata"]));
     } else {
       change.objects.emplace_back(DraSlice{name, object["spec"]["nodeName"].text()});
     }
@@ -60,7 +72,7 @@ std::string Reflector::next_path(std::chrono::seconds watch_for) const {
                          : fmt::format("{}?limit={}", collection.path, kPageSize);
   if (!continue_.empty()) path += "&continue=" + base::url_escape(continue_);
   if (!collection.selector.empty())
-    path += "&fieldSelector=" + base::url_escape(collection.selector);
+    path += "&fieldSelector=" + base::url_escape(std::string(collection.selector) + node_);
   return path;
 }
 

@@ -63,20 +63,29 @@ std::vector<Ask> asks_of(const Field& container, std::string& problem) {
   const std::int64_t mib = amount(kMemoryResource);
   const std::int64_t percent = amount(kMemoryPercentResource);
   const std::int64_t cores = amount(kCoresResource);
-  if (mib > 0 || percent > 0 || cores > 0) amounts.emplace(cluster::kGpuResource, 1);
+  const bool implied =
+      (mib > 0 || percent > 0 || cores > 0) && amounts.emplace(cluster::kGpuResource, 1).second;
 
   std::vector<Ask> asks;
   for (const auto& [resource, count] : amounts) {
-    const bool is_device = resource == cluster::kGpuResource || resource == kSharedGpuResource ||
-                           resource.starts_with(cluster::kMigResourcePrefix);
-    if (!is_device || count == 0) continue;
+    if (!is_device_resource(resource) || count == 0) continue;
     Ask& ask = asks.emplace_back(
         Ask{.container = container["name"].text(),
             .resource = resource,
             .count = static_cast<int>(std::min<std::int64_t>(count, cluster::kMaxPodDevices + 1))});
-    if (resource == cluster::kGpuResource) set_size(ask, mib, percent, cores, problem);
+    if (resource != cluster::kGpuResource) continue;
+    ask.implied = implied;
+    set_size(ask, mib, percent, cores, problem);
   }
   return asks;
+}
+
+std::vector<std::string> container_names(const Field& spec) {
+  std::vector<std::string> names;
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Field& container : spec[list].items()) names.push_back(container["name"].text());
+  }
+  return names;
 }
 
 /// Cuts the asks down to the limit, so that even an absurd pod is cheap to account for.
@@ -131,6 +140,7 @@ void read_resources(const Field& spec, cluster::Pod& pod) {
     if (ask.last_phase == kToTheEnd) ask.last_phase = phase;
   }
   enforce_device_limit(pod);
+  if (!asks.empty()) pod.containers = container_names(spec);
 
   // A request for the pod as a whole stands in for its containers'.
   const Field whole_pod = spec["resources"]["requests"];

@@ -114,10 +114,7 @@ class StockNode {
             1, label_number(labels_[name + ".replicas"], cluster::kMaxReplicas, 1));
       }
       pool.isolation = pool.profile.empty() ? Isolation::whole : Isolation::mig;
-      if (renamed || pool.replicas > 1) {
-        const bool mps = labels_[name + ".sharing-strategy"].text() == "mps";
-        pool.isolation = mps ? Isolation::mps : Isolation::time_slice;
-      }
+      if (renamed || pool.replicas > 1) pool.isolation = stock_sharing(labels_, name);
       result.push_back(std::move(pool));
     }
     return result;
@@ -208,6 +205,11 @@ class StockNode {
 };
 
 }  // namespace
+
+Isolation stock_sharing(const Field& labels, const std::string& resource) {
+  const bool mps = labels[resource + ".sharing-strategy"].text() == "mps";
+  return mps ? Isolation::mps : Isolation::time_slice;
+}
 
 void read_stock_gpus(const Field& object, const NodeContext& context, cluster::Node& node) {
   node.cards = StockNode(object, *context.catalogue).cards();

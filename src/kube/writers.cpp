@@ -2,15 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "slicefit/kube/inventory.hpp"
 #include "slicefit/kube/names.hpp"
 
 #include "readers.hpp"
 
 namespace slicefit::kube {
 namespace {
-
-/// What an enforcing plugin advertises as `nvidia.com/gpu` for each card: one for each tenant.
-constexpr int kTenantsPerCard = 48;
 
 Json host_json(const cluster::Host& host) {
   return {{"cpu", fmt::format("{}m", host.cpu_milli)},
@@ -41,7 +39,7 @@ std::map<std::string, int> advertised(const cluster::Node& node) {
   std::map<std::string, int> units;
   for (const cluster::Card& card : node.cards) {
     if (card.mode == cluster::CardMode::whole_only) units[std::string(cluster::kGpuResource)] += 1;
-    if (card.mode == cluster::CardMode::shareable) {
+    if (node.stack == cluster::Stack::enforced) {
       units[std::string(cluster::kGpuResource)] += kTenantsPerCard;
     }
     for (const auto& partition : card.partitions) units[partition.resource] += partition.replicas;

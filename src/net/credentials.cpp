@@ -9,10 +9,10 @@
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/file.hpp"
+#include "slicefit/base/process.hpp"
 #include "slicefit/base/text.hpp"
 
 #include "base64.hpp"
-#include "process.hpp"
 
 namespace slicefit::net {
 namespace {
@@ -52,7 +52,7 @@ void run_plugin(const Connection& connection, const ExecPlugin& plugin, Credenti
 
   // Parsed without exceptions, whose text would quote the token.
   const auto answer =
-      nlohmann::json::parse(output_of(command, env, kPluginTimeout), nullptr, false);
+      nlohmann::json::parse(base::output_of(command, env, kPluginTimeout), nullptr, false);
   const auto field = [&](const char* name) {
     const auto path = nlohmann::json::json_pointer("/status") / name;
     return answer.contains(path) && answer[path].is_string() ? answer[path].get<std::string>() : "";

@@ -26,7 +26,7 @@ class AskCheck {
       matching_ |= hardware::only(card);
       for (const Grant& offer : offers(node_, card, request, ask)) {
         offered_ = true;
-        if (is_acceptable(ask_, offer)) offers_.push_back(offer);
+        if (is_acceptable(node_, ask_, offer)) offers_.push_back(offer);
       }
     }
   }
@@ -35,7 +35,11 @@ class AskCheck {
   [[nodiscard]] std::optional<Refusal> lasting() const {
     if (matching_ == 0) return Refusal::wrong_model;
     if (!offered_) return why_not_offered();
-    if (offers_.empty()) return Refusal::isolation_not_allowed;
+    if (offers_.empty()) {
+      const bool wants_share =
+          node_.stack == cluster::Stack::stock && ask_.sized() && (ask_.shares() || ask_.implied);
+      return wants_share ? Refusal::cannot_share : Refusal::isolation_not_allowed;
+    }
     if (!enough(std::vector<CardUse>(uses_.size()))) return Refusal::too_few_cards;
     return std::nullopt;
   }
@@ -43,17 +47,24 @@ class AskCheck {
   /// Why it does not fit now.
   [[nodiscard]] std::optional<Refusal> passing() const {
     std::vector<CardUse> uses = uses_;
-    for (CardUse& use : uses) use.whole = use.whole || use.core_milli >= cluster::kCardMilli;
-    if (enough(uses)) {
-      for (std::size_t card = 0; card < uses.size(); ++card) {
-        uses[card].whole = uses[card].whole || !node_.cards[card].healthy;
+    const auto enough_without = [&](auto closed) {
+      for (std::size_t at = 0; at < uses.size(); ++at) {
+        uses[at].whole = uses[at].whole || closed(node_.cards[at], uses[at]);
       }
-      return enough(uses) ? std::nullopt : std::optional(Refusal::unhealthy);
+      return enough(uses);
+    };
+    if (enough_without([](auto& card, auto& use) { return use.core_milli >= card.core_milli; })) {
+      if (!enough_without([](auto& card, auto&) { return card.cordoned; }))
+        return Refusal::cordoned;
+      if (!enough_without([](auto& card, auto&) { return !card.healthy; }))
+        return Refusal::unhealthy;
+      return std::nullopt;
     }
-    if (ask_.shares()) return why_no_share();
-    const Grant& offer = offers_.front();
+    // Where the node has several forms for the ask, the one that needs least tells most.
+    const Grant offer = std::ranges::max(offers_, {}, &Grant::isolation);
+    if (offer.claim.memory > 0) return why_no_share();
     if (offer.claim.whole) return Refusal::no_free_cards;
-    if (offer.claim.slices != 0) return why_no_instance();
+    if (offer.claim.slices != 0) return why_no_instance(offer);
     return offer.isolation == Isolation::mig ? Refusal::no_mig_room : Refusal::no_free_replicas;
   }
 
@@ -62,11 +73,13 @@ class AskCheck {
     return count_room(node_, uses, offers_, ask_.count) >= ask_.count;
   }
 
-  /// The first offer of each healthy card that nobody holds whole.
-  [[nodiscard]] std::vector<Grant> open_cards() const {
+  /// The first offer of this form on each healthy card that nobody holds whole.
+  template <class Amount>
+  [[nodiscard]] std::vector<Grant> open_cards(Amount CardUse::* form) const {
     std::vector<Grant> first;
     for (const Grant& offer : offers_) {
       if (!node_.cards[offer.card].healthy || uses_[offer.card].whole) continue;
+      if (offer.claim.*form == 0) continue;
       if (first.empty() || first.back().card != offer.card) first.push_back(offer);
     }
     return first;
@@ -77,7 +90,7 @@ class AskCheck {
     if (ask_.sized() && node_.stack == cluster::Stack::stock) return Refusal::cannot_share;
     for (const std::size_t at : hardware::members(matching_)) {
       const Card& card = node_.cards[at];
-      if (card.mode != CardMode::shareable || ask_.memory_mib == 0) continue;
+      if (!ask_.sized() || (card.mode == CardMode::shareable && ask_.memory_mib == 0)) continue;
       return card.memory_mib == 0 ? Refusal::unknown_memory : Refusal::card_too_small;
     }
     return Refusal::no_such_resource;
@@ -87,31 +100,37 @@ class AskCheck {
     double shares_in_all = 0;
     int with_memory = 0;
     int with_cores = 0;
-    for (const Grant& offer : open_cards()) {
+    int with_place = 0;
+    const std::vector<Grant> open = open_cards(&CardUse::memory);
+    for (const Grant& offer : open) {
+      const Card& card = node_.cards[offer.card];
       const CardUse& use = uses_[offer.card];
-      const std::int64_t free = node_.cards[offer.card].capacity() - use.memory;
+      const std::int64_t free = card.capacity() - use.memory;
       shares_in_all += static_cast<double>(free) / static_cast<double>(offer.claim.memory);
       if (offer.claim.memory > free) continue;
       ++with_memory;
-      if (use.core_milli + std::max(offer.claim.core_milli, 1) <= cluster::kCardMilli) ++with_cores;
+      if (use.core_milli + std::max(offer.claim.core_milli, 1) > card.core_milli) continue;
+      ++with_cores;
+      if (use.shares + offer.claim.shares <= card.max_shares) ++with_place;
     }
-    if (with_cores >= ask_.count) return Refusal::other_sharing_mode;
+    if (with_place >= ask_.count) return Refusal::other_sharing_mode;
+    if (with_cores >= ask_.count) return Refusal::too_many_shares;
     if (with_memory >= ask_.count) return Refusal::no_gpu_cores;
-    const bool scattered = shares_in_all >= ask_.count && std::ssize(open_cards()) > ask_.count;
+    const bool scattered = shares_in_all >= ask_.count && std::ssize(open) > ask_.count;
     return scattered ? Refusal::fragmented_memory : Refusal::no_gpu_memory;
   }
 
   /// Fragmented if there are enough free slices, of those that some start of the profile reaches.
-  [[nodiscard]] Refusal why_no_instance() const {
+  [[nodiscard]] Refusal why_no_instance(const Grant& example) const {
     unsigned reachable = 0;
     for (const Grant& offer : offers_) reachable |= offer.claim.slices;
     int free = 0;
-    for (const Grant& offer : open_cards()) {
+    for (const Grant& offer : open_cards(&CardUse::slices)) {
       const CardUse& use = uses_[offer.card];
       if (!(use.media && offer.claim.media))
         free += std::popcount(reachable & ~unsigned{use.slices});
     }
-    const int needed = std::popcount(offers_.front().claim.slices) * ask_.count;
+    const int needed = std::popcount(example.claim.slices) * ask_.count;
     return free >= needed ? Refusal::fragmented_mig : Refusal::no_mig_room;
   }
 

@@ -5,11 +5,12 @@
 namespace slicefit::placement {
 namespace {
 
-Market::Claims claims_of(const Market::Kind& kind, const cluster::Request& shape) {
+Market::Claims claims_of(const Market::Kind& kind, cluster::Request shape) {
+  shape.asks.front().count = 1;  // Some forms are open only to a lone device.
   Market::Claims claims;
   if (!kind.card().healthy || !matches(shape.filter, kind.card())) return claims;
   for (const cluster::Grant& offer : offers(*kind.node, kind.index, shape, 0)) {
-    if (is_acceptable(shape.asks.front(), offer)) claims.push_back(offer.claim);
+    if (is_acceptable(*kind.node, shape.asks.front(), offer)) claims.push_back(offer.claim);
   }
   return claims;
 }

@@ -26,7 +26,13 @@ std::optional<Refusal> closed_to(const cluster::NodeState& state, const cluster:
   const cluster::Node& node = *state.node;
   if (!node.sidelined.empty()) return Refusal::sidelined;
   if (node.cards.empty()) return Refusal::no_inventory;
-  if (node.stack == Stack::stock && request.filter.names_cards()) return Refusal::cannot_pick_card;
+  if (node.stack == Stack::stock && (request.filter.names_cards() || request.filter.one_numa)) {
+    return Refusal::cannot_pick_card;
+  }
+  if (node.plugin != cluster::Plugin::other &&
+      std::ranges::any_of(request.asks, &cluster::Ask::implied)) {
+    return Refusal::no_gpu_count;
+  }
   if (state.overcommitted) return Refusal::overcommitted;
   return host_shortage(state, request);
 }
@@ -41,8 +47,10 @@ Outcome place(const cluster::NodeState& state, const cluster::Request& request,
   }
   SearchResult found = search(state, request, objective, effort);
   if (found.best) return std::move(*found.best);
-  return diagnose(state, request)
-      .value_or(found.gave_up ? Refusal::search_limit : Refusal::containers_do_not_fit);
+  if (const auto refusal = diagnose(state, request)) return *refusal;
+  if (found.gave_up) return Refusal::search_limit;
+  if (request.card_policy == cluster::CardPolicy::idle_only) return Refusal::no_free_cards;
+  return request.filter.one_numa ? Refusal::split_across_numa : Refusal::containers_do_not_fit;
 }
 
 std::optional<Placement> try_place(const cluster::NodeState& state, const cluster::Request& request,

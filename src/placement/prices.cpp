@@ -5,6 +5,8 @@
 #include <cmath>
 #include <map>
 
+#include "slicefit/cluster/grant.hpp"
+
 #include "gap_worth.hpp"
 #include "mig_worth.hpp"
 #include "scarcity.hpp"
@@ -47,7 +49,7 @@ std::vector<double> profile_mix(const Market& market, const Market::Kind& kind) 
   std::vector<double> instances(mig.profiles.size());
   for (std::size_t type = 0; type < market.types.size(); ++type) {
     if (!kind.takes(type)) continue;
-    const auto* profile = mig.find(market.types[type].example->asks.front().profile());
+    const auto* profile = profile_for(kind.card(), market.types[type].example->asks.front());
     instances[static_cast<std::size_t>(profile - mig.profiles.data())] +=
         market.types[type].devices;
   }

@@ -4,15 +4,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <tuple>
 #include <utility>
 
 #include <boost/container/static_vector.hpp>
 
+#include "slicefit/placement/scorer.hpp"
+
 namespace slicefit::placement {
 namespace {
 
 using cluster::Ask;
+using cluster::CardPolicy;
 using cluster::Draft;
 using cluster::Grant;
 
@@ -40,6 +44,11 @@ bool one_device(const cluster::Request& request) {
   return request.asks.size() == 1 && request.asks.front().count == 1;
 }
 
+/// One container's devices are all whole cards, all MIG instances or all shares.
+bool same_form(const Grant& a, const Grant& b) {
+  return a.isolation == b.isolation || (a.claim.memory > 0 && b.claim.memory > 0);
+}
+
 class Search {
  public:
   Search(const cluster::NodeState& state, const cluster::Request& request,
@@ -54,32 +63,45 @@ class Search {
         drafts_left_(effort == Effort::full || one_device(request) ? kFullDrafts : kQuickDrafts) {}
 
   SearchResult run() {
-    if (!gather()) return {};
-    const std::size_t settled = draft_.grants().size();
-    for (const CardSet set : whole_sets()) {
-      if (deal_whole_cards(set)) extend(0, 0, 0);
-      while (draft_.grants().size() > settled) draft_.undo();
+    if (!request_.filter.one_numa) try_cards(~CardSet{0});
+    std::map<int, CardSet> domains;
+    for (std::size_t card = 0; request_.filter.one_numa && card < node_.cards.size(); ++card) {
+      domains[node_.cards[card].numa] |= only(card);
+    }
+    for (const auto& [domain, cards] : domains) {
+      wholes_.clear();
+      pieces_.clear();
+      try_cards(cards);
     }
     return {std::move(best_), steps_ > kMaxSteps};
   }
 
  private:
-  /// Lower is better: the worst link, the cost, how little is reused between phases, how empty the
-  /// cards are, and their memory.
-  using Key = std::tuple<double, double, std::int64_t, double, std::int64_t>;
+  /// Lower is better: the worst link, the pod's own card policy, the cost, how little is reused
+  /// between phases, how empty the cards are, and their memory.
+  using Key = std::tuple<double, std::int64_t, double, std::int64_t, double, std::int64_t>;
+
+  void try_cards(CardSet allowed) {
+    if (!gather(allowed)) return;
+    const std::size_t settled = draft_.grants().size();
+    for (const CardSet set : whole_sets()) {
+      if (deal_whole_cards(set)) extend(0, 0, 0);
+      while (draft_.grants().size() > settled) draft_.undo();
+    }
+  }
 
   /// The cards that the pod may use, each after a number that puts the preferred ones first.
   using OpenCards =
       boost::container::static_vector<std::pair<std::int64_t, std::size_t>, hardware::kMaxCards>;
 
   /// Sorts the asks into `wholes_` and `pieces_`. False if one of them cannot be served at all.
-  bool gather() {
+  bool gather(CardSet allowed) {
     if (request_.asks.empty()) return true;
-    const OpenCards cards = open_cards();
+    const OpenCards cards = open_cards(allowed);
     for (const std::size_t ask : asks_by_lifetime(request_)) {
       Want want = want_of(ask, cards);
       if (want.offers.empty()) return false;
-      if (want.offers.front().claim.whole) {
+      if (std::ranges::all_of(want.offers, [](const Grant& offer) { return offer.claim.whole; })) {
         wholes_.push_back(std::move(want));
       } else if (node_.stack != cluster::Stack::stock) {
         pieces_.push_back(std::move(want));
@@ -97,18 +119,20 @@ class Search {
     return true;
   }
 
-  [[nodiscard]] OpenCards open_cards() const {
+  [[nodiscard]] OpenCards open_cards(CardSet among) const {
     OpenCards cards;
     std::optional<base::Fingerprint> kind;
     bool allowed = false;
     for (std::size_t card = 0; card < node_.cards.size(); ++card) {
       const cluster::Card& spec = node_.cards[card];
-      if (!spec.healthy || use(card).whole) continue;
+      if (!spec.healthy || use(card).whole || !contains(among, card)) continue;
+      if (request_.card_policy == CardPolicy::idle_only && !use(card).idle()) continue;
       if (std::exchange(kind, spec.kind) != spec.kind || request_.filter.names_cards()) {
         allowed = matches(request_.filter, spec);
       }
       const std::int64_t used = objective_.habits().fuller_cards ? used_micro(spec, use(card)) : 0;
-      if (allowed) cards.emplace_back(-used, card);
+      if (allowed)
+        cards.emplace_back(request_.card_policy == CardPolicy::emptiest ? used : -used, card);
     }
     std::ranges::sort(cards);
     return cards;
@@ -122,14 +146,15 @@ class Search {
     for (const auto& [order, card] : cards) {
       if (std::exchange(kind, node_.cards[card].kind) != node_.cards[card].kind) {
         of_kind = offers(node_, card, request_, index);
-        std::erase_if(of_kind, [&](const Grant& offer) { return !is_acceptable(ask, offer); });
+        std::erase_if(of_kind,
+                      [&](const Grant& offer) { return !is_acceptable(node_, ask, offer); });
         want.offers.reserve(cards.size() * of_kind.size());
       }
       for (Grant& offer : of_kind) {
         offer.card = card;
         if (!has_room(node_.cards[card], use(card), offer.claim)) continue;
         // A share that reserves no cores would still starve on a card whose cores are all taken.
-        if (use(card).core_milli >= cluster::kCardMilli) continue;
+        if (use(card).core_milli >= node_.cards[card].core_milli) continue;
         want.offers.push_back(offer);
         want.cards |= only(card);
       }
@@ -214,6 +239,7 @@ class Search {
     CardSet passed = 0;
     for (std::size_t at = first_offer; at < want.offers.size(); ++at) {
       const Grant& offer = want.offers[at];
+      if (device > 0 && !same_form(offer, draft_.grants().back())) continue;
       passed |= only(offer.card);
       if (has_twin(offer.card, passed, want)) continue;
       steps_ += phases_ * (1 + draft_.grants().size());
@@ -276,7 +302,9 @@ class Search {
 
   /// Shares on several cards talk to each other. MIG instances cannot.
   [[nodiscard]] bool links_matter(const Want& want) const {
-    return want.count > 1 && want.offers.front().claim.memory > 0;
+    return want.count > 1 && std::ranges::any_of(want.offers, [](const Grant& offer) {
+             return offer.claim.memory > 0;
+           });
   }
 
   [[nodiscard]] CardSet linked_cards() const {
@@ -287,6 +315,16 @@ class Search {
       }
     }
     return cards;
+  }
+
+  [[nodiscard]] std::int64_t against_card_policy() const {
+    const CardPolicy policy = request_.card_policy;
+    if (policy != CardPolicy::emptiest && policy != CardPolicy::fullest) return 0;
+    std::int64_t used = 0;
+    for (const Grant& grant : draft_.grants()) {
+      used += used_micro(node_.cards[grant.card], use(grant.card));
+    }
+    return policy == CardPolicy::emptiest ? used : -used;
   }
 
   /// Keeps the finished draft if it is the best so far.
@@ -311,7 +349,11 @@ class Search {
       memory_mib += card.memory_mib;
     }
     const std::int64_t charge = draft_.charge_micro();
-    const Key key{-quality, std::round(cost.total() * 1e9), phases_ > 1 ? charge : 0, -fullness,
+    const Key key{-quality,
+                  against_card_policy(),
+                  rounded_cost(cost.total()),
+                  phases_ > 1 ? charge : 0,
+                  -fullness,
                   memory_mib};
     if (best_ && key >= best_key_) return;
     best_key_ = key;

@@ -60,19 +60,17 @@ double load_of(const Draft& draft) {
 
 /// How many steps down their lists of wishes the pod's devices are, in all.
 double second_choices(const Draft& draft) {
-  static const cluster::Ask kClassless;
   double steps = 0;
   for (const cluster::Grant& grant : draft.grants()) {
     const cluster::Ask& ask = draft.request().asks[grant.ask];
-    // A named resource has one form. A share with no class is content with either sharing mode.
-    if (ask.resource != cluster::kGpuResource) continue;
-    if (ask.sized() && (!ask.shares() || ask.isolations == kClassless.isolations)) continue;
+    // A named resource has one form. A size with no class is content with whatever holds it.
+    if (ask.resource != cluster::kGpuResource || (ask.sized() && !ask.ranked)) continue;
     for (const cluster::Isolation wish : ask.isolations) {
       if (wish == grant.isolation) break;
-      const bool sharing =
-          wish == cluster::Isolation::mps || wish == cluster::Isolation::time_slice;
-      if (sharing || !ask.sized()) steps += 1;
+      // To a pod that can share, a whole card is the last resort wherever its class lists it.
+      if (wish != cluster::Isolation::whole || !ask.shares()) steps += 1;
     }
+    if (grant.claim.whole && ask.shares() && ask.isolations.front() == grant.isolation) steps += 1;
   }
   return steps;
 }

@@ -54,7 +54,7 @@ double off_driver_starts(const Draft& draft) {
       if (later->card == grant->card) used ^= later->claim.slices;
     }
     const hardware::MigGeometry& mig = draft.node().cards[grant->card].model->mig;
-    const auto& profile = *mig.find(draft.request().asks[grant->ask].profile());
+    const auto& profile = mig.profiles[static_cast<std::size_t>(grant->mig_profile)];
     off += driver_start(mig, profile, used) == grant->mig_start ? 0 : kStartNudge;
   }
   return off;

@@ -58,6 +58,8 @@ void refine(const Row& row, cluster::Ask& ask) {
   ask.memory_mib = row.number("slicefit_share_mib", hardware::kMaxCardMemoryMib, 0);
   if (ask.memory_mib > 0) ask.memory_milli = 0;
   ask.core_milli = static_cast<int>(row.number("slicefit_core_milli", cluster::kCardMilli, 0));
+  // `gpu_milli` is a part of the card's time as well, which no MIG profile is known to give.
+  if (ask.memory_milli > 0) std::erase(ask.isolations, cluster::Isolation::mig);
 }
 
 cluster::Pod read_pod(const Row& row) {

@@ -4,7 +4,9 @@
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
 #include "slicefit/kube/api.hpp"
+#include "slicefit/kube/hami.hpp"
 #include "slicefit/kube/objects.hpp"
 
 namespace slicefit::server {
@@ -41,9 +43,29 @@ class BindAttempt {
     return step;
   }
 
-  Written write(engine::WriteBinding binding) {
-    for (int writes = 1; api_ != nullptr; ++writes) {
-      const auto response = api_->send(kube::binding_request(binding), time_left());
+  Written write(const engine::WriteBinding& binding) {
+    if (api_ == nullptr) return {};
+    if (!kube::is_for_hami(binding)) return post(binding);
+    Written written;
+    const std::string error = core_.node_locks().with_lock(call_.node, call_.pod, deadline_, [&] {
+      written = post(binding);
+      return written.result != WriteResult::refused;
+    });
+    if (!error.empty()) return {WriteResult::refused, error};
+    if (written.result != WriteResult::done) return written;
+    if (const auto labelled = api_->send(kube::hami_label_request(binding), time_left());
+        !labelled.ok() && labelled.status != 404) {
+      spdlog::warn("HAMi's monitor will not see pod {}: {}", call_.pod.full_name(),
+                   kube::failure_of(labelled));
+    }
+    return written;
+  }
+
+ private:
+  Written post(engine::WriteBinding binding) {
+    for (int writes = 1;; ++writes) {
+      const auto response =
+          api_->send(kube::binding_request(binding, base::seconds_since_1970()), time_left());
       if (response.ok()) break;
       Written failed{kube::result_of(response), "Binding failed: " + kube::failure_of(response)};
       if (response.status != 409) return failed;
@@ -60,7 +82,6 @@ class BindAttempt {
     return {};
   }
 
- private:
   [[nodiscard]] std::chrono::milliseconds time_left() const {
     return std::chrono::duration_cast<std::chrono::milliseconds>(deadline_ - Clock::now());
   }

@@ -26,6 +26,7 @@ std::string fresh_stamp() {
 Core::Core(engine::Options options, net::Client* api, Metrics& metrics)
     : api_(api),
       metrics_(metrics),
+      node_locks_(api != nullptr ? std::make_unique<NodeLocks>(*api) : nullptr),
       engine_(std::move(options)),
       ticker_([this](const std::stop_token& stop) {
         while (pause(stop, kTick)) with([](Engine& engine, Instant now) { engine.tick(now); });
@@ -72,6 +73,9 @@ void Core::dispatch() {
                   [this, pod = to_wake->pod](const auto& stop) { wake(pod, stop); });
     } else if (const auto* to_settle = std::get_if<engine::Settle>(&effect)) {
       settler_.post(to_settle->pod.uid, [this, job = *to_settle](const auto&) { settle(job); });
+    } else if (const auto* to_unlock = std::get_if<engine::Unlock>(&effect)) {
+      waker_.post("node/" + to_unlock->node,
+                  [this, node = to_unlock->node](const auto&) { node_locks_->tidy(node); });
     }
   }
 }

@@ -9,6 +9,7 @@
 #include "slicefit/net/client.hpp"
 
 #include "metrics.hpp"
+#include "node_locks.hpp"
 #include "worker.hpp"
 
 namespace slicefit::server {
@@ -39,6 +40,9 @@ class Core {
   [[nodiscard]] std::string settings_error();
   void set_settings_error(std::string error);
 
+  /// Only with an `api`.
+  [[nodiscard]] NodeLocks& node_locks() { return *node_locks_; }
+
   void wait_for_prices() { pricer_.wait_until_idle(); }
 
  private:
@@ -59,6 +63,7 @@ class Core {
 
   net::Client* api_;
   Metrics& metrics_;
+  std::unique_ptr<NodeLocks> node_locks_;
   std::mutex mutex_;
   std::condition_variable changed_;
   engine::Engine engine_;

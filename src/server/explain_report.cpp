@@ -51,6 +51,11 @@ Json verdict_json(const engine::NodeVerdict& verdict) {
   const placement::Terms& cost = placed->cost;
   json["cards"] = Json::array();
   for (const cluster::Grant& grant : placed->grants) json["cards"].push_back(grant.card);
+  json["devices"] = Json::array();
+  for (const cluster::Device& device : verdict.devices)
+    json["devices"].push_back(device_json(device));
+  json["placement"] = placement_text(node);
+  if (verdict.crowded) json["crowded"] = true;
   if (placed->bottleneck) json["bottleneck"] = to_string(*placed->bottleneck);
   json["cost"] = {
       {"total", rounded(cost.total())},     {"fragmentation", rounded(cost.fragmentation)},

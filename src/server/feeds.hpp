@@ -29,9 +29,6 @@ class Feeds {
 
  private:
   void run(kube::Kind kind, const std::stop_token& stop);
-  /// Makes the reflector's next call. `listed` is when the current list was asked for.
-  base::HttpResponse step(kube::Kind kind, kube::Reflector& reflector, engine::Instant& listed,
-                          const net::Client::Cancelled& cancelled);
   void apply(kube::Kind kind, kube::Change change, engine::Instant listed);
   [[nodiscard]] CataloguePtr catalogue();
 

@@ -3,9 +3,14 @@
 #include <cmath>
 
 namespace slicefit::server {
-namespace {
 
 using cluster::in_cards;
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+double rounded(double cards) { return std::round(cards * 1e6) / 1e6; }
 
 Json device_json(const cluster::Device& device) {
   Json json{{"container", device.container},
@@ -14,18 +19,15 @@ Json device_json(const cluster::Device& device) {
             {"isolation", to_string(device.isolation)},
             {"cards", in_cards(device.size_micro)}};
   if (device.memory_mib > 0) json["memory_mib"] = device.memory_mib;
+  if (device.core_milli > 0) json["core_milli"] = device.core_milli;
   if (!device.mig_profile.empty()) json["mig_profile"] = device.mig_profile;
   if (device.mig_start >= 0) json["mig_start"] = device.mig_start;
   return json;
 }
 
-}  // namespace
-
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string_view placement_text(const cluster::Node& node) {
+  return node.stack == cluster::Stack::enforced ? "enforced" : "estimated";
 }
-
-double rounded(double cards) { return std::round(cards * 1e6) / 1e6; }
 
 Json tenant_json(const engine::TenantView& tenant) {
   Json devices = Json::array();

@@ -13,6 +13,10 @@ using Json = nlohmann::ordered_json;
 
 [[nodiscard]] std::string dump(const Json& json);
 [[nodiscard]] double rounded(double cards);
+/// Whether the node hands out the cards that slicefit chooses.
+[[nodiscard]] std::string_view placement_text(const cluster::Node& node);
+
+[[nodiscard]] Json device_json(const cluster::Device& device);
 [[nodiscard]] Json tenant_json(const engine::TenantView& tenant);
 [[nodiscard]] Json team_json(const engine::TeamView& view);
 

@@ -37,6 +37,18 @@ std::string slice_map(const engine::NodeView& view, const cluster::Card& card) {
   return painted ? map : "";
 }
 
+/// How the card's tenants are kept apart, if it has any.
+std::optional<cluster::Isolation> isolation_of(const cluster::Card& card,
+                                               const cluster::CardUse& use) {
+  if (use.idle()) return std::nullopt;
+  if (use.slices != 0) return cluster::Isolation::mig;
+  cluster::Isolation weakest = use.sharing;
+  for (std::size_t at = 0; at < card.partitions.size(); ++at) {
+    if (use.replicas.at(at) > 0) weakest = std::max(weakest, card.partitions[at].isolation);
+  }
+  return weakest;
+}
+
 Json card_json(const engine::NodeView& view, std::size_t index) {
   constexpr std::array kModes{"shareable", "whole-only", "dynamic-mig", "partitioned"};
   const cluster::Card& card = view.state.node->cards[index];
@@ -44,10 +56,13 @@ Json card_json(const engine::NodeView& view, std::size_t index) {
   Json json{{"uuid", card.uuid},
             {"model", card.model->id},
             {"memory_mib", card.memory_mib},
-            {"healthy", card.healthy},
+            {"healthy", card.healthy || card.cordoned},
             {"mode", kModes.at(static_cast<std::size_t>(card.mode))},
             {"allocated", in_cards(used_micro(card, use))},
             {"free", in_cards(free_micro(card, use))}};
+  if (card.cordoned) json["cordoned"] = true;
+  if (!card.notice.empty()) json["notice"] = card.notice;
+  if (const auto level = isolation_of(card, use)) json["isolation"] = to_string(*level);
   if (std::string slices = slice_map(view, card); !slices.empty()) json["slices"] = slices;
   return json;
 }
@@ -96,6 +111,8 @@ std::string status_json(const engine::Snapshot& snapshot, const std::string& set
     Json json{{"name", node.name},         {"stack", to_string(node.stack)},
               {"free", rounded(own.free)}, {"stranded", rounded(own.by_fragments + own.by_host)},
               {"cards", Json::array()},    {"pods", Json::array()}};
+    json["placement"] = placement_text(node);
+    if (node.plugin != cluster::Plugin::other) json["plugin"] = to_string(node.plugin);
     if (!node.sidelined.empty()) json["problem"] = node.sidelined;
     if (view.state.overcommitted) json["problem"] = text_of(Refusal::overcommitted).sentence;
     for (std::size_t card = 0; card < node.cards.size(); ++card) {

@@ -2,13 +2,6 @@
 
 namespace slicefit::server {
 
-bool pause(const std::stop_token& stop, std::chrono::milliseconds duration) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
-  return !stop.stop_requested();
-}
-
 Worker::Worker() : thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void Worker::post(const std::string& key, Job job) {

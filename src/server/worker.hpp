@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -10,10 +9,11 @@
 #include <string>
 #include <thread>
 
+#include "slicefit/base/parallel.hpp"
+
 namespace slicefit::server {
 
-/// Sleeps, but no longer than until `stop` is asked for. Returns false if it was.
-bool pause(const std::stop_token& stop, std::chrono::milliseconds duration);
+using base::pause;
 
 /// One thread that runs jobs in order. Jobs that have not begun when it is destroyed are dropped.
 class Worker {

@@ -16,6 +16,7 @@ namespace slicefit::settings {
 namespace {
 
 constexpr double kMaxWeight = 1'000;
+constexpr int kMaxMinNodes = 1'000;
 constexpr double kMaxQuotaCards = 1'000'000;
 
 void read_version(const Setting& value) {
@@ -60,7 +61,9 @@ void read_classes(const Setting& map, std::vector<tenancy::WorkClass>& classes) 
   for (const auto& [name, entry] : map.entries()) {
     tenancy::WorkClass& work = classes.emplace_back(tenancy::WorkClass{name});
     entry.read({{"isolation", [&](auto& v) { work.isolations = read_isolations(v); }},
-                {"preemptible", [&](auto& v) { work.preemptible = v.flag(); }}});
+                {"preemptible", [&](auto& v) { work.preemptible = v.flag(); }},
+                {"minNodes",
+                 [&](auto& v) { work.min_nodes = static_cast<int>(v.integer(1, kMaxMinNodes)); }}});
   }
 }
 

@@ -15,8 +15,24 @@ void apply_class(const cluster::Pod& pod, const Options& options, Standing& stan
     return;
   }
   standing.preemptible = found->preemptible;
+  standing.min_nodes = found->min_nodes;
+  if (found->min_nodes > 1 && !pod.request.asks.empty()) standing.workload = pod.workload;
   if (found->isolations.empty()) return;
-  for (cluster::Ask& ask : standing.request.asks) ask.isolations = found->isolations;
+  for (cluster::Ask& ask : standing.request.asks) {
+    ask.isolations = found->isolations;
+    ask.ranked = true;
+  }
+}
+
+/// A pod can narrow what its class allows, but not widen it.
+void apply_own_isolations(const cluster::Pod& pod, Standing& standing) {
+  if (pod.isolations.empty()) return;
+  for (cluster::Ask& ask : standing.request.asks) {
+    std::erase_if(ask.isolations, [&](cluster::Isolation each) {
+      return std::ranges::count(pod.isolations, each) == 0;
+    });
+    if (!ask.shares()) ask.ranked = true;
+  }
 }
 
 void apply_team(const cluster::Pod& pod, const Options& options, Standing& standing) {
@@ -43,6 +59,7 @@ void apply_team(const cluster::Pod& pod, const Options& options, Standing& stand
 Standing standing_of(const cluster::Pod& pod, const Options& options) {
   Standing standing{.request = pod.request};
   apply_class(pod, options, standing);
+  apply_own_isolations(pod, standing);
   apply_team(pod, options, standing);
   if (!pod.problem.empty()) standing.refusal = Refusal::bad_request;
   if (pod.request.asks.empty()) standing.refusal.reset();

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "driver.hpp"
 
 using namespace std::chrono_literals;
@@ -219,4 +221,28 @@ TEST_CASE("a container goes where its pod's init container has paid for room") {
   cluster.run(pod("phased", {in("side", share(2'000), 0, 1), in("init", share(79'000), 0, 0),
                              in("main", share(1'000), 1, 1)}));
   CHECK(cluster.run(pod("small", {share(1'500)})) == "a");
+}
+
+TEST_CASE("a class can have a workload's replicas span nodes, and packs them from then on") {
+  const Options options{.fast_path = GENERATE(false, true),
+                        .tenancy = {.classes = {{.name = "online", .min_nodes = 2}}}};
+  const auto replica = [](const std::string& name, const std::string& workload) {
+    cluster::Pod made = pod(name, {share(1024)});
+    made.class_name = "online";
+    made.workload = workload;
+    return made;
+  };
+  Driver cluster(nodes({"a,1,A30", "b,1,A30", "c,1,A30"}), options);
+  std::set<std::string> used{cluster.run(replica("first", "web"))};
+  CHECK(used.contains(cluster.run(replica("other", "api"))));
+  CHECK(used.contains(cluster.run(replica("bare", ""))));
+  CHECK(used.insert(cluster.run(replica("second", "web"))).second);
+  CHECK(used.contains(cluster.run(replica("third", "web"))));
+
+  // A hold counts before its bind, and a replica does not wait for a second node.
+  Driver burst(nodes({"a,1,A30", "b,1,A30"}), options);
+  burst.filter(replica("first", "web"));
+  CHECK(burst.run(replica("second", "web")) == "b");
+  Driver lone(nodes({"a,1,A30"}), options);
+  CHECK(lone.run(replica("first", "web")) + lone.run(replica("second", "web")) == "aa");
 }

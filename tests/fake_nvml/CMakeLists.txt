@@ -9,6 +9,12 @@ set_target_properties(fake_nvml PROPERTIES
   OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/fake_nvml
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 
+file(COPY nvidia-cuda-mps-control DESTINATION ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(stock_plugin stock_plugin.cpp)
+target_include_directories(stock_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(stock_plugin PRIVATE slicefit_agent)
+
 add_executable(nvml_tests nvml_test.cpp)
 target_include_directories(nvml_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(nvml_tests PRIVATE -O0) # Optimising the test macros doubles the build.

@@ -65,14 +65,21 @@ TEST_CASE("quantities follow Kubernetes' syntax, and round up") {
 }
 
 TEST_CASE("GPU resources are read by HAMi's rules") {
+  const auto implied = [](Ask ask) {
+    ask.implied = true;
+    return ask;
+  };
   const Ask half{.container = "main", .memory_milli = 500};
   for (const auto& [limits, asks] : std::vector<std::pair<std::string, std::vector<Ask>>>{
            {R"("nvidia.com/gpu":"2")", {whole(2)}},
            {R"("nvidia.com/gpu":0,"nvidia.com/gpumem":"1")", {}},
-           {R"("nvidia.com/gpumem":"12k","nvidia.com/gpucores":"30")", {share(12'000, 300)}},
-           {R"("nvidia.com/gpumem":"1","nvidia.com/gpumem-percentage":"50")", {share(1)}},
-           {R"("nvidia.com/gpumem-percentage":"50")", {half}},
-           {R"("nvidia.com/gpumem-percentage":"100","nvidia.com/gpucores":"250")", {whole()}},
+           {R"("nvidia.com/gpumem":"12k","nvidia.com/gpucores":"30")",
+            {implied(share(12'000, 300))}},
+           {R"("nvidia.com/gpu":"1","nvidia.com/gpumem":"1","nvidia.com/gpumem-percentage":"50")",
+            {share(1)}},
+           {R"("nvidia.com/gpumem-percentage":"50")", {implied(half)}},
+           {R"("nvidia.com/gpumem-percentage":"100","nvidia.com/gpucores":"250")",
+            {implied(whole())}},
            {R"("nvidia.com/mig-1g.5gb.me":"1","nvidia.com/priority":"1")", {mig("1g.5gb+me")}},
            {R"("amd.com/gpu":"1")", {}}}) {
     CAPTURE(limits);

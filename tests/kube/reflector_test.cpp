@@ -63,7 +63,7 @@ TEST_CASE("no single pod can stop a list") {
     containers += R"(,{"resources":{"limits":{"nvidia.com/gpu":"1"}},"name":")" +
                   std::to_string(count) + "\"}";
   }
-  Reflector reflector(Kind::pods, nullptr);
+  Reflector reflector(Kind::pods, std::make_shared<hardware::Catalogue>());
   const auto change = reflector.on_page(
       R"({"metadata":{"resourceVersion":"1"},"items":[{"metadata":{"name":"odd"},"spec":{"priority":"high"}},)"
       R"({"metadata":{"name":"huge","managedFields":)" +

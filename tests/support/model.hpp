@@ -44,6 +44,22 @@ struct Need {
   std::set<std::pair<const hardware::MigProfile*, int>> instances{};
 };
 
+/// The profile named or, for one device of a size, the first plain one that has its memory and
+/// cores.
+inline const hardware::MigProfile* instance_for(const cluster::Card& card,
+                                                const cluster::Ask& ask) {
+  if (!ask.sized() || ask.count > 1) return card.model->mig.find(ask.profile());
+  for (const char* name : {"1g.10gb", "1g.20gb", "2g.20gb", "3g.40gb", "4g.40gb", "7g.80gb"}) {
+    const auto* profile = card.model->mig.find(name);
+    if (profile->memory_mib >= ask.memory_mib &&
+        profile->memory_mib * 1000 >= card.memory_mib * ask.memory_milli &&
+        profile->compute_slices * 1000 >= 7 * ask.core_milli) {
+      return profile;
+    }
+  }
+  return nullptr;
+}
+
 inline void add_phase(const cluster::Card& card, std::size_t index, const Tenant& tenant, int phase,
                       Need& need) {
   Need now;
@@ -53,10 +69,10 @@ inline void add_phase(const cluster::Card& card, std::size_t index, const Tenant
     const cluster::Ask& ask = tenant.request.asks[choice.ask];
     if (choice.card != index || phase < ask.first_phase || phase > ask.last_phase) continue;
     ++devices;
-    need.legal &=
-        card.healthy && (card.mode == cluster::CardMode::dynamic_mig) == !ask.profile().empty();
-    if (!ask.profile().empty()) {
-      const auto* profile = card.model->mig.find(ask.profile());
+    const bool mig_card = card.mode == cluster::CardMode::dynamic_mig;
+    need.legal &= card.healthy && (mig_card || ask.profile().empty());
+    if (mig_card) {
+      const auto* profile = instance_for(card, ask);
       need.legal &= profile != nullptr && choice.start >= 0 &&
                     ((profile->starts >> choice.start) & 1) != 0 &&
                     now.instances.emplace(profile, choice.start).second;

@@ -33,6 +33,7 @@ class Relay(BaseHTTPRequestHandler):
         upstream = faults.api.connect()
 
         def forward(method=self.command, path=self.path):
+            time.sleep(0 if method == "GET" else faults.write_seconds)
             with contextlib.closing(upstream):
                 upstream.request(method, path, body, headers)
                 response = upstream.getresponse()
@@ -80,7 +81,7 @@ class FaultProxy(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.pod_events, self.reads, self.patches = (threading.Event() for _ in range(3))
         self.let_all_go()
-        self.pod_lag_seconds = 0
+        self.pod_lag_seconds = self.write_seconds = 0
         self.expire_next_watch = False
         self.on_binding = lambda name, forward: forward()
         self.watches = []

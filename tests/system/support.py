@@ -94,7 +94,8 @@ class ClusterTest(unittest.TestCase):
         self.extender = self.plane.start_extender("--config", self.settings, kubeconfig=kubeconfig)
         self.addCleanup(self.check_extender_is_alive)
         if scheduler:
-            self.plane.start_scheduler(edit(self.plane.scheduler_config(self.extender, *flags)))
+            config = edit(self.plane.scheduler_config(self.extender, *flags))
+            self.scheduler = self.plane.start_scheduler(config)
 
     def check_extender_is_alive(self):
         self.assertIsNone(self.extender.process.child.poll(), self.extender.process.output())

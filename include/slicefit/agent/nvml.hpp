@@ -38,7 +38,7 @@ struct Gpu {
   std::int64_t memory_mib = 0;  ///< 0 if the card does not say.
   std::string fault{};          ///< Why it could not be read whole; empty if it could.
   bool mig_mode = false;
-  hardware::MigGeometry geometry{};  ///< As the driver gives it; empty unless in MIG mode.
+  hardware::MigGeometry geometry{};   ///< As the driver gives it; empty unless in MIG mode.
   std::vector<Instance> instances{};  ///< By start.
 };
 

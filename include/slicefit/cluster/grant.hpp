@@ -17,6 +17,7 @@ struct Grant {
   Isolation isolation = Isolation::whole;
   CardUse claim{};
   int mig_start = -1;
+  int mig_profile = -1;  ///< Its position in the card's geometry, for an instance made for the pod.
 
   bool operator==(const Grant&) const = default;
 };
@@ -26,8 +27,14 @@ struct Grant {
 [[nodiscard]] std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
                                         std::size_t ask);
 
-/// True if the ask's class allows the offer. An ask that can share is never given a whole card.
-[[nodiscard]] bool is_acceptable(const Ask& ask, const Grant& offer);
+/// True if the ask's class allows the offer, the node can deliver it, and it is the cheapest that
+/// the card has for the ask: a share before the whole card, and the smallest MIG profile that holds
+/// it.
+[[nodiscard]] bool is_acceptable(const Node& node, const Ask& ask, const Grant& offer);
+
+/// The profile that the ask names or, for a size, the smallest that holds it. Null if there is
+/// none.
+[[nodiscard]] const hardware::MigProfile* profile_for(const Card& card, const Ask& ask);
 
 /// A pod's devices on one node, chosen one at a time. On each card the pod takes the most that
 /// any one of its phases does. It keeps references to its arguments.

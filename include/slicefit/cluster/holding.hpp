@@ -36,6 +36,7 @@ struct Holding {
   std::vector<Device> record{};  ///< Empty if someone else placed the pod.
   std::string team{};
   std::int64_t priority = 0;
+  std::string workload{};  ///< Set only if the pod's replicas are to span nodes.
   /// Kept by the ledger for a pod with no usable record, so that its guessed cards stay put.
   std::vector<Device> estimate{};
 
@@ -45,6 +46,7 @@ struct Holding {
 /// How far a holding's devices can be trusted.
 enum class Accuracy : std::uint8_t {
   enforced,   ///< The node follows the record.
+  observed,   ///< The plugin picked, and the node's agent saw which.
   estimated,  ///< The count is right; which card is a guess.
   card_lost,  ///< A recorded card is unhealthy or no longer reported. The pod stays charged.
   unplaced,   ///< The node's cards have no room for what the pod claims.
@@ -67,8 +69,8 @@ struct Seating {
   std::vector<Seat> seats;  ///< One for each holding, in their order.
 };
 
-/// Lays holdings onto a node. Records come first; pods without a usable one are then estimated
-/// around them. Sizes always come from the pod's request, so a record cannot claim less.
+/// Lays holdings onto a node. What the node has seen comes first, then records; other pods are
+/// estimated around them. Sizes come from the pod's request, so a record cannot claim less.
 [[nodiscard]] Seating seat(const NodePtr& node, std::span<const Holding* const> holdings);
 
 /// The seat of one more holding on the node, if it lies there as recorded.

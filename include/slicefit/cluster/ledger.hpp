@@ -54,6 +54,8 @@ class Ledger {
   [[nodiscard]] const Holding* holding(const std::string& uid) const;
   [[nodiscard]] const Seat* seat_of(const std::string& uid) const;
   [[nodiscard]] std::int64_t team_micro(const std::string& team) const;
+  /// By node, how many of the workload's pods hold room there and are not terminating.
+  [[nodiscard]] std::map<std::string, int> replicas(const std::string& workload) const;
 
   /// The owners of the holdings whose time has run out.
   [[nodiscard]] std::vector<std::string> expired(Instant now) const;
@@ -71,6 +73,7 @@ class Ledger {
   std::vector<const Entry*> known_;
   std::unordered_map<std::string, Holding> holdings_;
   std::unordered_map<std::string, std::int64_t> team_micro_;
+  std::map<std::pair<std::string, std::string>, int> replicas_;  ///< By workload and node.
   std::set<std::pair<Instant, std::string>> expiries_;
   std::set<std::size_t> changed_;
   std::size_t nodes_seen_ = 0;

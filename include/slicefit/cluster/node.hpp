@@ -1,13 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "slicefit/base/hash.hpp"
-#include "slicefit/cluster/request.hpp"
+#include "slicefit/cluster/device.hpp"
 #include "slicefit/hardware/catalogue.hpp"
 #include "slicefit/hardware/fabric.hpp"
 
@@ -31,6 +32,15 @@ enum class Stack : std::uint8_t {
 };
 
 [[nodiscard]] std::string_view to_string(Stack stack);
+
+/// Which device plugin follows the record on an enforced node.
+enum class Plugin : std::uint8_t {
+  other,  ///< One that we know only by the node's inventory; or the node is not enforced.
+  hami,
+  agent,  ///< slicefit's own.
+};
+
+[[nodiscard]] std::string_view to_string(Plugin plugin);
 
 enum class CardMode : std::uint8_t {
   shareable,    ///< Given out whole, or in shares of any size.
@@ -56,7 +66,12 @@ struct Card {
   std::string product{};  ///< The name as the node reports it.
   hardware::ModelPtr model{};
   std::int64_t memory_mib = 0;  ///< 0 if unknown; then only fractions of the card can be placed.
-  bool healthy = true;
+  bool healthy = true;          ///< Else it takes no new pods.
+  bool cordoned = false;  ///< It is not `healthy`, but nothing is wrong for the pods that it has.
+  std::string notice{};   ///< Why it is not `healthy`, if the node says.
+  int numa = 0;
+  int core_milli = kCardMilli;  ///< What shares may reserve in all; more if it is oversubscribed.
+  int max_shares = 0;           ///< 0 if there is no limit.
   CardMode mode = CardMode::shareable;
   std::vector<Partition> partitions{};
   base::Fingerprint kind = 0;  ///< Equal for cards that differ in their UUID alone. Set by `seal`.
@@ -70,12 +85,17 @@ struct Node {
   std::string name{};
   Host allocatable{};
   Stack stack = Stack::none;
+  Plugin plugin = Plugin::other;
+  bool mps = true;  ///< Else new shares can only be time-sliced.
   std::vector<Card> cards{};
   hardware::FabricPtr fabric{};  ///< Null if the links are unknown.
   std::string clique{};          ///< The multi-node NVLink domain, if any.
   std::string sidelined{};       ///< Why the node takes no GPU pods; empty if it does.
   bool soft_taint = false;       ///< It has a PreferNoSchedule taint.
-  base::Fingerprint kind = 0;    ///< Equal for nodes that are built alike. Set by `seal`.
+  std::string locked_by{};       ///< The full name of the pod that holds HAMi's lock on it, if any.
+  /// On a stock node with an agent: by pod UID, the devices that the plugin really handed out.
+  std::map<std::string, std::vector<Device>> observed{};
+  base::Fingerprint kind = 0;  ///< Equal for nodes that are built alike. Set by `seal`.
 };
 
 using NodePtr = std::shared_ptr<const Node>;
@@ -86,6 +106,12 @@ using NodePtr = std::shared_ptr<const Node>;
 /// A card of this model with nothing special about it.
 [[nodiscard]] Card make_card(std::string uuid, std::string_view product,
                              const hardware::Catalogue& catalogue);
+
+/// Gives the card the MIG geometry that its node reports, in place of the catalogue's.
+void set_geometry(Card& card, hardware::MigGeometry geometry);
+
+/// Closes a sound card to new pods.
+void cordon(Card& card, std::string notice);
 
 /// A static MIG instance of `card`.
 [[nodiscard]] Partition mig_partition(const Card& card, const hardware::MigProfile& profile,

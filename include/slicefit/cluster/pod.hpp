@@ -11,23 +11,6 @@
 
 namespace slicefit::cluster {
 
-/// One entry of a pod's device record. It names the card by UUID, so it stays true when a node's
-/// cards change their order, vanish or return.
-struct Device {
-  std::string container{};
-  std::string resource{};
-  std::string card_uuid{};
-  std::size_t card_index = 0;  ///< When the record was made; for people only.
-  Isolation isolation = Isolation::whole;
-  std::int64_t size_micro = 0;
-  std::int64_t memory_mib = 0;  ///< What the container may use; 0 if unknown.
-  int core_milli = 0;
-  std::string mig_profile{};
-  int mig_start = -1;
-
-  bool operator==(const Device&) const = default;
-};
-
 [[nodiscard]] std::vector<Device> describe(const Node& node, const Request& request,
                                            std::span<const Grant> grants);
 
@@ -44,7 +27,10 @@ struct Pod {
   PodRef ref{};
   std::string version{};  ///< The API server's resource version; opaque.
   Request request{};
-  std::optional<Policy> policy{};  ///< The pod's own choice, if it made one.
+  std::optional<Policy> policy{};         ///< The pod's own choice, if it made one.
+  std::vector<Isolation> isolations{};    ///< Those that it asks for by itself; empty for any.
+  std::vector<std::string> containers{};  ///< Of a pod with GPUs: all names, init containers first.
+  std::string workload{};                 ///< The UID of its controller, if it has one.
   std::string class_name{};
   std::string team{};
   std::int64_t priority = 0;
@@ -65,6 +51,7 @@ struct Pod {
   std::string nominated_node{};
   std::vector<Device> devices{};  ///< Its device record, if it carries one made for it.
   bool unschedulable = false;     ///< A scheduler has tried it and given up for now.
+  bool admitted = false;          ///< Its kubelet has taken it, and so has asked for its devices.
   bool terminating = false;
   bool finished = false;
 };

@@ -60,8 +60,10 @@ struct Ask {
   /// Acceptable isolations, most wanted first.
   std::vector<Isolation> isolations{Isolation::whole, Isolation::mig, Isolation::mps,
                                     Isolation::time_slice};
+  bool ranked = false;   ///< A class chose them, so their order counts for a share too.
+  bool implied = false;  ///< The container gives a size, but does not name the resource.
 
-  /// True if it states a size, which only a node that enforces slicefit's choice can deliver.
+  /// True if it states a size, so that it may get less than a card.
   [[nodiscard]] bool sized() const { return memory_mib > 0 || memory_milli > 0 || core_milli > 0; }
   /// True if it leaves room for a neighbour on the card, and accepts one.
   [[nodiscard]] bool shares() const;
@@ -79,6 +81,7 @@ struct CardFilter {
   std::vector<std::string> avoid_types{};  ///< The same, excluded.
   std::vector<std::string> use_uuids{};
   std::vector<std::string> avoid_uuids{};
+  bool one_numa = false;  ///< The pod's cards must lie in one NUMA domain.
 
   [[nodiscard]] bool names_cards() const { return !use_uuids.empty() || !avoid_uuids.empty(); }
   bool operator==(const CardFilter&) const = default;
@@ -88,12 +91,16 @@ enum class Policy : std::uint8_t { pack, spread };
 
 [[nodiscard]] std::optional<Policy> parse_policy(std::string_view name);
 
+/// A pod's own rule for choosing among the cards of a node. It comes before the cost.
+enum class CardPolicy : std::uint8_t { none, fullest, emptiest, idle_only };
+
 /// Everything about a pod that decides where it fits and what it costs there.
 struct Request {
   Host host{};
   std::vector<Ask> asks{};  ///< Empty for a pod without GPUs.
   CardFilter filter{};
   Policy policy = Policy::pack;
+  CardPolicy card_policy = CardPolicy::none;
 
   /// The phase in which the pod's ordinary containers run.
   [[nodiscard]] int last_phase() const;

@@ -12,8 +12,9 @@ namespace slicefit::cluster {
 
 /// What is taken of one card.
 struct CardUse {
-  std::int64_t memory = 0;  ///< By shares, in the unit of `Card::capacity`.
-  int core_milli = 0;       ///< By shares.
+  std::int64_t memory = 0;   ///< By shares, in the unit of `Card::capacity`.
+  int core_milli = 0;        ///< By shares.
+  std::uint16_t shares = 0;  ///< Counted only on a card that limits them.
   bool whole = false;
   Isolation sharing = Isolation::whole;  ///< The mode that the first share gave the card.
   bool media = false;                    ///< A "+me" MIG instance is there.

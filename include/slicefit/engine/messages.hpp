@@ -35,7 +35,8 @@ struct WriteBinding {
   std::string version{};
   std::string node{};
   std::vector<cluster::Device> record{};
-  bool enforced = false;
+  cluster::NodePtr target{};              ///< Null for a node that we do not know.
+  std::vector<std::string> containers{};  ///< As in `Pod`.
 };
 
 struct AlreadyBound {};
@@ -60,6 +61,11 @@ struct Settle {
   std::uint64_t attempt = 0;
 };
 
+/// Effect: the pod that held HAMi's lock on this node has gone, so end the lock.
+struct Unlock {
+  std::string node;
+};
+
 /// Effect: learn prices from this snapshot. Answer with `Engine::set_prices`.
 struct Reprice {
   placement::Forecast forecast{};
@@ -69,6 +75,6 @@ struct Reprice {
   [[nodiscard]] placement::PricesPtr solve() const;
 };
 
-using Effect = std::variant<Wake, Settle, Reprice>;
+using Effect = std::variant<Wake, Settle, Unlock, Reprice>;
 
 }  // namespace slicefit::engine

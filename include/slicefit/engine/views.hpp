@@ -42,6 +42,8 @@ struct Snapshot {
 struct NodeVerdict {
   cluster::NodeState state;
   placement::Outcome outcome;
+  std::vector<cluster::Device> devices{};  ///< What the pod would get there.
+  bool crowded = false;  ///< It comes last, since the pod's replicas are to span more nodes.
 };
 
 struct Explanation {

@@ -22,6 +22,7 @@ struct MigProfile {
   int memory_slices = 0;
   StartSet starts = 0;
   std::int64_t memory_mib = 0;  ///< What a program can use, or 0 if nobody has published it.
+  int core_percent = 0;         ///< Its part of the cores, or 0 if the node does not say.
 
   /// A card has one set of media engines, so it holds at most one "+me" instance.
   [[nodiscard]] bool takes_media() const { return name.find("+me") != std::string::npos; }

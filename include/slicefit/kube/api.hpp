@@ -1,16 +1,20 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "slicefit/base/http.hpp"
 #include "slicefit/engine/messages.hpp"
 
-// The calls that slicefit makes to the API server about single pods, as values.
+// The calls that slicefit makes to the API server about single objects, as values.
+// Times are seconds since 1970.
 namespace slicefit::kube {
 
 /// Binds the pod and writes its device record, in one write.
-[[nodiscard]] base::HttpRequest binding_request(const engine::WriteBinding& binding);
+[[nodiscard]] base::HttpRequest binding_request(const engine::WriteBinding& binding,
+                                                std::int64_t now);
 
 [[nodiscard]] base::HttpRequest get_pod_request(const cluster::PodRef& pod);
 
@@ -18,6 +22,22 @@ namespace slicefit::kube {
 /// pod again, and outdates any Binding that is still on its way. The answer is the pod.
 [[nodiscard]] base::HttpRequest touch_pod_request(const cluster::PodRef& pod,
                                                   std::string_view stamp);
+
+[[nodiscard]] base::HttpRequest get_node_request(std::string_view node);
+
+/// An empty value removes the annotation.
+[[nodiscard]] base::HttpRequest annotate_node_request(
+    std::string_view node, const std::map<std::string, std::string>& annotations);
+
+/// An event from a node's agent, about a pod or else the node.
+struct Warning {
+  std::string node{};
+  std::optional<cluster::PodRef> pod{};
+  std::string reason{};
+  std::string message{};
+};
+
+[[nodiscard]] base::HttpRequest warning_request(const Warning& warning, std::int64_t now);
 
 /// Whether a write took place. A time-out or a server error says nothing either way.
 [[nodiscard]] engine::WriteResult result_of(const base::HttpResponse& response);

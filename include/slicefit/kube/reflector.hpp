@@ -12,7 +12,7 @@
 
 namespace slicefit::kube {
 
-enum class Kind : std::uint8_t { nodes, pods, dra_slices };
+enum class Kind : std::uint8_t { nodes, pods, dra_slices, own_node, own_pods };
 
 [[nodiscard]] std::string_view to_string(Kind kind);
 
@@ -22,7 +22,15 @@ struct DraSlice {
   std::string node;
 };
 
-using Object = std::variant<cluster::NodePtr, cluster::Pod, DraSlice>;
+/// What a node's agent needs to know of its own Node.
+struct OwnNode {
+  std::string maintenance;  ///< Who has taken its cards away from GPU clients; empty if nobody.
+  bool dra = false;
+  std::string inventory;  ///< The annotations as they stand.
+  std::string report;
+};
+
+using Object = std::variant<cluster::NodePtr, cluster::Pod, DraSlice, OwnNode>;
 
 struct Change {
   enum class Type : std::uint8_t { listed, put, removed };
@@ -38,6 +46,10 @@ class Reflector {
  public:
   Reflector(Kind kind, std::shared_ptr<const hardware::Catalogue> catalogue)
       : kind_(kind), context_{std::move(catalogue)} {}
+  /// For the kinds that belong to one node.
+  Reflector(Kind kind, std::string node) : kind_(kind), node_(std::move(node)) {}
+
+  [[nodiscard]] Kind kind() const { return kind_; }
 
   /// True if the next call is a watch, false if it fetches a page of the list.
   [[nodiscard]] bool watching() const { return !version_.empty(); }
@@ -56,6 +68,7 @@ class Reflector {
 
  private:
   Kind kind_;
+  std::string node_;
   NodeContext context_;
   std::string version_;
   std::string continue_;

@@ -16,6 +16,7 @@ enum class Refusal : std::uint8_t {
   wrong_model,
   cannot_share,
   cannot_pick_card,
+  no_gpu_count,
   no_such_profile,
   no_such_resource,
   isolation_not_allowed,
@@ -23,6 +24,7 @@ enum class Refusal : std::uint8_t {
   card_too_small,
   too_few_cards,
   unhealthy,
+  cordoned,
   // Other pods are in the way.
   overcommitted,
   no_cpu,
@@ -31,10 +33,12 @@ enum class Refusal : std::uint8_t {
   no_gpu_memory,
   fragmented_memory,
   no_gpu_cores,
+  too_many_shares,
   other_sharing_mode,
   no_mig_room,
   fragmented_mig,
   no_free_replicas,
+  split_across_numa,
   containers_do_not_fit,
   search_limit,
   // The pod or its team is the cause, whatever the node.

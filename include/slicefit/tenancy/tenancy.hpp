@@ -15,6 +15,7 @@ struct WorkClass {
   std::string name{};
   std::vector<cluster::Isolation> isolations{};  ///< Most wanted first; empty accepts any.
   bool preemptible = true;
+  int min_nodes = 1;  ///< How many nodes the replicas of one workload are to span.
 
   bool operator==(const WorkClass&) const = default;
 };
@@ -42,6 +43,8 @@ struct Standing {
   std::string team{};          ///< The team that is charged; empty for none.
   std::optional<std::int64_t> limit_micro{};
   bool preemptible = true;
+  int min_nodes = 1;
+  std::string workload{};  ///< Empty unless its replicas are to span nodes.
   /// Why it may not be placed anywhere. Never set for a pod without GPUs.
   std::optional<placement::Refusal> refusal{};
 };

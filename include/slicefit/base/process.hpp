@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace slicefit::net {
+namespace slicefit::base {
 
 /// Runs a program, without a shell, and gives what it printed. `extra_env` holds NAME=value
 /// entries. Throws std::runtime_error if it cannot start, fails, prints over 1 MiB or outlasts
@@ -13,4 +13,4 @@ namespace slicefit::net {
                                     std::vector<std::string> extra_env,
                                     std::chrono::seconds timeout);
 
-}  // namespace slicefit::net
+}  // namespace slicefit::base

@@ -1,4 +1,4 @@
-#include "process.hpp"
+#include "slicefit/base/process.hpp"
 
 #include <algorithm>
 #include <array>
@@ -15,7 +15,7 @@
 
 #include "slicefit/base/file.hpp"
 
-namespace slicefit::net {
+namespace slicefit::base {
 namespace {
 
 std::vector<char*> pointers(std::vector<std::string>& texts) {
@@ -61,7 +61,7 @@ int spawn(std::vector<std::string>& command, std::vector<std::string> env, int o
 bool read_to_end(int input, std::chrono::seconds timeout, std::string& output) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
   std::array<char, 4096> block{};
-  while (output.size() <= base::kMiB && std::chrono::steady_clock::now() < deadline) {
+  while (output.size() <= kMiB && std::chrono::steady_clock::now() < deadline) {
     pollfd ready{input, POLLIN, 0};
     if (poll(&ready, 1, 100) <= 0) continue;
     const ssize_t size = read(input, block.data(), block.size());
@@ -100,4 +100,4 @@ std::string output_of(std::vector<std::string> command, std::vector<std::string>
   return output;
 }
 
-}  // namespace slicefit::net
+}  // namespace slicefit::base

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <string>
+
+#include "slicefit/net/connection.hpp"
+
+// The node daemon. Each mode runs until `stop` is asked for, and throws if it cannot go on.
+namespace slicefit::agent {
+
+struct Options {
+  std::string node{};
+  net::Connection cluster{};
+  /// The kubelet keeps its plugins here whatever its --root-dir is.
+  std::filesystem::path plugins_dir = "/var/lib/kubelet/device-plugins";
+  std::filesystem::path pod_resources = "/var/lib/kubelet/pod-resources/kubelet.sock";
+  /// Has the same path on the host, and is emptied by a reboot, as the cards' MIG state is.
+  std::filesystem::path state_dir = "/run/slicefit";
+  /// Name a container's devices by mounts, which its own spec cannot override as it can a variable.
+  bool devices_by_mounts = false;
+};
+
+/// Says what the node has and who holds it, beside NVIDIA's plugin. It changes nothing.
+void report(const Options& options, const std::stop_token& stop);
+
+/// Is the node's device plugin.
+void enforce(const Options& options, const std::stop_token& stop);
+
+/// Starts MPS daemons for an enforcing agent, in a container that outlives the agent's restarts.
+void host_mps(const Options& options, const std::stop_token& stop);
+
+}  // namespace slicefit::agent

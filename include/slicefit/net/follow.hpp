@@ -1,0 +1,20 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <stop_token>
+
+#include "slicefit/kube/reflector.hpp"
+#include "slicefit/net/client.hpp"
+
+namespace slicefit::net {
+
+/// Told each change, and when the list that it is or follows was asked for.
+using OnChange = std::function<void(kube::Change, std::chrono::steady_clock::time_point listed)>;
+
+/// Lists and watches until `stop` is asked for or `outdated` returns true. It logs each failure,
+/// and tries again after a pause.
+void follow(Client& api, kube::Reflector reflector, const OnChange& on_change,
+            const std::stop_token& stop, const Client::Cancelled& outdated = {});
+
+}  // namespace slicefit::net

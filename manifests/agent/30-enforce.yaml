@@ -1,0 +1,56 @@
+# Experimental. Is the device plugin of each node labelled slicefit.io/agent=enforce.
+# Set the image. Where NVIDIA's runtime is not the default, add `runtimeClassName: nvidia`.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: enforce, namespace: slicefit-agent}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: slicefit-agent, app.kubernetes.io/component: enforce}
+  # Replacing the pod ends the node's MPS daemons, and with them their clients. So you choose when.
+  updateStrategy: {type: OnDelete}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: slicefit-agent, app.kubernetes.io/component: enforce}
+    spec:
+      serviceAccountName: slicefit-agent
+      priorityClassName: system-node-critical
+      nodeSelector: {slicefit.io/agent: enforce}
+      tolerations:
+        - {key: nvidia.com/gpu, operator: Exists}
+      # An MPS server knows its clients by their process ids.
+      hostPID: true
+      volumes:
+        - {name: plugins, hostPath: {path: /var/lib/kubelet/device-plugins}}
+        - {name: pod-resources, hostPath: {path: /var/lib/kubelet/pod-resources}}
+        - {name: state, hostPath: {path: /run/slicefit, type: DirectoryOrCreate}}
+        - {name: shm, hostPath: {path: /run/slicefit/shm, type: DirectoryOrCreate}}
+      containers:
+        - name: agent
+          image: &image slicefit:0.1.0
+          command: [slicefit-agent, --mode=enforce, --node=$(NODE)]
+          env:
+            - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            - {name: NVIDIA_MIG_CONFIG_DEVICES, value: all}
+          resources:
+            requests: {cpu: 50m, memory: 64Mi}
+          securityContext: {privileged: true, runAsUser: 0}
+          volumeMounts:
+            - {name: plugins, mountPath: /var/lib/kubelet/device-plugins}
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources}
+            - {name: state, mountPath: /run/slicefit}
+        # Without this container the node offers no MPS.
+        - name: mps
+          image: *image
+          command: [slicefit-agent, --mode=mps]
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+          securityContext: {privileged: true, runAsUser: 0}
+          volumeMounts:
+            - {name: state, mountPath: /run/slicefit}
+            - {name: shm, mountPath: /dev/shm}

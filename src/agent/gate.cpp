@@ -1,0 +1,192 @@
+#include "gate.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include <spdlog/spdlog.h>
+
+#include "slicefit/cluster/holding.hpp"
+#include "slicefit/cluster/record.hpp"
+
+#include "kubelet.hpp"
+
+namespace slicefit::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The kubelet fails a pod for good on an error, so the API server is given time to answer, and to
+/// show what has become of the pods before it.
+constexpr auto kPatience = 10s;
+
+const cluster::Pod* by_uid(const ApiLink::Pods& pods, const std::string& uid) {
+  const auto found =
+      std::ranges::find(pods, uid, [](const auto& entry) { return entry.second.ref.uid; });
+  return found == pods.end() ? nullptr : &found->second;
+}
+
+/// Nothing says which cards such a pod has, so none is safe to give out.
+std::string why_not_ours_yet(const Checkpoint& checkpoint, const ApiLink::Pods& pods) {
+  std::set<std::string> names;
+  for (const Checkpoint::Entry& entry : checkpoint.entries) {
+    if (entry.ids.empty() || entry.ids.front().starts_with(kOwnPrefix)) continue;
+    if (const cluster::Pod* pod = by_uid(pods, entry.pod_uid)) names.insert(pod->ref.full_name());
+  }
+  if (names.empty()) return {};
+  return fmt::format("pod {} still has GPUs from another device plugin; drain the node",
+                     *names.begin());
+}
+
+}  // namespace
+
+Gate::Gate(const Options& options, ApiLink& link)
+    : options_(options), link_(link), steward_(options, driver_) {}
+
+Caller Gate::identify(const std::string& resource, int count) {
+  std::string doubt;
+  for (const auto deadline = Clock::now() + kPatience; Clock::now() < deadline;
+       std::this_thread::sleep_for(100ms)) {
+    try {
+      const Checkpoint checkpoint = read_checkpoint(options_.plugins_dir);
+      const ApiLink::Pods watched = link_.pods();
+      std::vector<cluster::Pod> listed;
+      for (const cluster::PodRef& name : kubelet_pods(options_.pod_resources)) {
+        // The watch may lag, so it is believed only when it rules a pod out.
+        const auto known = watched.find(name.full_name());
+        if (known != watched.end() && next_ask(known->second, resource, checkpoint) == nullptr)
+          continue;
+        if (auto pod = link_.fetch(name)) listed.push_back(std::move(*pod));
+      }
+      auto found = find_caller(listed, resource, count, checkpoint);
+      if (auto* caller = std::get_if<Caller>(&found)) return std::move(*caller);
+      doubt = std::get<std::string>(found);
+    } catch (const std::runtime_error& error) {
+      doubt = error.what();
+    }
+  }
+  const std::string message = "cannot tell which pod the kubelet's call is for: " + doubt;
+  link_.warn(std::nullopt, "UnknownCaller", message);
+  throw std::runtime_error(message);
+}
+
+void Gate::refuse(const cluster::Pod& pod, const char* reason, const std::string& cause) {
+  link_.warn(pod.ref, reason, cause);
+  throw std::runtime_error(cause);
+}
+
+void Gate::dismiss_ended(const ApiLink::Pods& watched) {
+  for (const auto& [uid, tenant] : std::map(steward_.journal().tenants)) {
+    const auto known = watched.find(tenant.pod.full_name());
+    const bool lives = known != watched.end() && known->second.ref.uid == uid;
+    const auto pod = lives ? known->second : link_.fetch(tenant.pod);
+    if (pod && pod->ref.uid == uid) {
+      requests_.try_emplace(uid, pod->request);
+    } else {
+      steward_.dismiss(uid);
+      requests_.erase(uid);
+    }
+  }
+}
+
+void Gate::check(const cluster::Pod& pod) {
+  if (pod.devices.empty() || pod.devices.front().adopted) {
+    refuse(
+        pod, "NoDeviceRecord",
+        "it has no device record made for it; only pods that slicefit binds get GPUs on this node");
+  }
+  const auto fault = [&] {
+    driver_.refresh();
+    const cluster::NodePtr node = seal(steward_.node());
+    std::vector<cluster::Holding> holdings;
+    std::vector<const cluster::Holding*> others;
+    holdings.reserve(steward_.journal().tenants.size());
+    for (const auto& [uid, tenant] : steward_.journal().tenants) {
+      others.push_back(&holdings.emplace_back(
+          cluster::Holding{.request = requests_.at(uid), .record = tenant.record}));
+    }
+    return fault_in(pod.devices, pod.request, *node, seat(node, others).state.usage);
+  };
+  const bool all_known = std::ranges::all_of(steward_.journal().tenants, [&](const auto& entry) {
+    return requests_.contains(entry.first);
+  });
+  if (all_known && fault().empty()) return;
+  // The extender may have seen a pod end that our watch has not.
+  dismiss_ended({});
+  if (const std::string cause = fault(); !cause.empty()) refuse(pod, "BadDeviceRecord", cause);
+}
+
+Handout Gate::serve(const cluster::Pod& pod, const std::string& container) {
+  const std::scoped_lock lock(mutex_);
+  if (!closed_.empty()) refuse(pod, "NodePaused", closed_);
+  const auto& tenants = steward_.journal().tenants;
+  const std::string& uid = pod.ref.uid;
+  if (!tenants.contains(uid)) check(pod);
+  // What a pod was served once stands, whatever its annotation says by now.
+  const Journal::Tenant tenant =
+      tenants.contains(uid) ? tenants.at(uid) : Journal::Tenant{pod.ref, pod.devices};
+  std::vector<Named> devices;
+  try {
+    devices = steward_.provide(tenant);
+  } catch (const std::runtime_error& error) {
+    refuse(pod, "DeviceSetupFailed", error.what());
+  }
+  requests_.try_emplace(uid, pod.request);
+  std::erase_if(devices, [&](const Named& each) { return each.device.container != container; });
+  return handout_for(uid, devices, options_);
+}
+
+Handout Gate::allocate(const std::string& resource, const UnitIds& ids) {
+  const Caller caller = identify(resource, static_cast<int>(ids.size()));
+  Handout handout = serve(caller.pod, caller.container);
+  spdlog::info("served container {} of pod {}", caller.container, caller.pod.ref.full_name());
+  return handout;
+}
+
+void Gate::pre_start(const std::string& resource, const UnitIds& sorted_ids) {
+  // An init container's units go on to a later container, so several may have these.
+  std::vector<Checkpoint::Entry> entries = read_checkpoint(options_.plugins_dir).entries;
+  std::erase_if(entries, [&](const auto& entry) {
+    return entry.resource != resource || entry.ids != sorted_ids;
+  });
+  if (entries.empty())
+    throw std::runtime_error("the kubelet's checkpoint has no container with these units");
+  for (const Checkpoint::Entry& entry : entries) {
+    ApiLink::Pods watched = link_.pods();
+    for (const auto deadline = Clock::now() + kPatience; by_uid(watched, entry.pod_uid) == nullptr;
+         watched = link_.pods()) {
+      if (Clock::now() > deadline) throw std::runtime_error("the API server does not show the pod");
+      std::this_thread::sleep_for(100ms);
+    }
+    const cluster::Pod& pod = *by_uid(watched, entry.pod_uid);
+    const std::string cause =
+        why_outdated(environment_in(entry.answer), serve(pod, entry.container));
+    if (!cause.empty()) refuse(pod, "OutdatedDevices", cause + "; delete the pod");
+  }
+}
+
+cluster::Node Gate::tend(const std::string& maintenance) {
+  const std::scoped_lock lock(mutex_);
+  const ApiLink::Pods watched = link_.pods();
+  std::vector<std::string> failures;
+  if (maintenance.empty()) {
+    if (driver_.refresh()) failures = steward_.revive_mps();
+    try {
+      dismiss_ended(watched);
+    } catch (const std::runtime_error& error) {
+      spdlog::warn("{}", error.what());
+    }
+    for (std::string& failure : steward_.clean_up()) failures.push_back(std::move(failure));
+    driver_.refresh();
+    closed_ = why_not_ours_yet(read_checkpoint(options_.plugins_dir), watched);
+  } else {
+    driver_.let_go();
+    closed_ = maintenance;
+  }
+  for (std::string& failure : failures)
+    link_.warn(std::nullopt, "DeviceUpkeepFailed", std::move(failure));
+  cluster::Node node = steward_.node();
+  node.sidelined = closed_;
+  return node;
+}
+
+}  // namespace slicefit::agent

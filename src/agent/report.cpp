@@ -1,0 +1,32 @@
+#include <spdlog/spdlog.h>
+
+#include "slicefit/agent/views.hpp"
+#include "slicefit/kube/inventory.hpp"
+
+#include "api_link.hpp"
+#include "driver.hpp"
+
+namespace slicefit::agent {
+
+void report(const Options& options, const std::stop_token& stop) {
+  ApiLink link(options, false);
+  Driver driver;
+  try {
+    while (const auto node = link.next_turn(stop)) {
+      if (!node->maintenance.empty()) {
+        driver.let_go();
+        continue;
+      }
+      driver.refresh();
+      const Checkpoint checkpoint = read_checkpoint(options.plugins_dir);
+      link.publish({}, kube::report_json(reported_node(driver.machine(), checkpoint)));
+    }
+  } catch (const NvmlError& error) {
+    // With no report the node is estimated from its labels, which is better than a stale one.
+    link.publish({}, {});
+    link.warn(std::nullopt, "NvmlFailed", error.what());
+    throw;
+  }
+}
+
+}  // namespace slicefit::agent

@@ -1,0 +1,72 @@
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
+#include "slicefit/kube/hami.hpp"
+#include "slicefit/kube/names.hpp"
+
+#include "calls.hpp"
+#include "readers.hpp"
+
+namespace slicefit::kube {
+namespace {
+
+/// A scheduler binds the pod, and the plugin ends a lock that it is done with, well within this.
+constexpr std::int64_t kGraceSeconds = 2;
+
+}  // namespace
+
+std::optional<HamiLock> parse_hami_lock(const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  const std::vector<std::string> parts = base::split(text, ",");
+  HamiLock lock{.since = parts.empty() ? 0 : base::parse_time(parts[0]).value_or(0)};
+  if (parts.size() == 3) lock.owner = {.ns = parts[1], .name = parts[2]};
+  return lock;
+}
+
+LockedNode parse_locked_node(std::string_view json) {
+  const Json node = parse_stored_json(json);
+  const Field metadata = Field(node, "node")["metadata"];
+  return {metadata["name"].required_text(), metadata["resourceVersion"].required_text(),
+          parse_hami_lock(metadata["annotations"][kHamiLockAnnotation].text())};
+}
+
+base::HttpRequest hami_lock_request(const LockedNode& node,
+                                    const std::optional<cluster::PodRef>& owner, std::int64_t now) {
+  Json metadata{{"resourceVersion", node.version}};
+  metadata["annotations"][kHamiLockAnnotation] =
+      owner ? Json(fmt::format("{},{},{}", base::time_text(now), owner->ns, owner->name)) : Json();
+  return metadata_patch(node_path(node.name), metadata);
+}
+
+LockState judge_lock(const LockedNode& node, std::string_view owner_json, std::int64_t now) {
+  if (!node.lock) return LockState::ended;
+  const bool fresh = std::abs(now - node.lock->since) <= kGraceSeconds;
+  if (!node.lock->owner) return fresh ? LockState::needed : LockState::ended;
+  if (owner_json.empty()) return LockState::ended;
+  const Json json = parse_stored_json(owner_json);
+  const Field object(json, "pod");
+  const cluster::Pod owner = read_pod(object);
+  const bool elsewhere = !owner.node.empty() && owner.node != node.name;
+  if (owner.finished || owner.admitted || elsewhere) return LockState::ended;
+  if (fresh) return LockState::needed;
+  if (owner.node.empty() || owner.terminating) return LockState::abandoned;
+  // No age ends the lock of a pod that its kubelet may yet ask for: it would get the next one's
+  // cards.
+  const bool served =
+      object["metadata"]["annotations"][kHamiPhaseAnnotation].text() != "allocating";
+  return served ? LockState::ended : LockState::needed;
+}
+
+base::HttpRequest hami_abandon_request(std::string_view owner_json) {
+  const cluster::Pod owner = parse_pod(owner_json);
+  Json metadata{{"resourceVersion", owner.version}};
+  metadata["annotations"][kHamiPhaseAnnotation] = "failed";
+  // A patch that changes nothing would leave the version as it is.
+  metadata["annotations"][kRetryAnnotation] = "after " + owner.version;
+  return metadata_patch(pod_path(owner.ref), metadata);
+}
+
+}  // namespace slicefit::kube

@@ -1,0 +1,104 @@
+#include "slicefit/net/follow.hpp"
+
+#include <random>
+
+#include <spdlog/spdlog.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/base/parallel.hpp"
+#include "slicefit/kube/api.hpp"
+
+namespace slicefit::net {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+using kube::Reflector;
+
+constexpr auto kShortestWatch = 300s;
+constexpr auto kWatchSlack = 30s;
+constexpr auto kPageTimeout = 90s;
+constexpr std::chrono::milliseconds kFirstBackoff = 200ms;
+constexpr std::chrono::milliseconds kLongestBackoff = 15s;
+/// How often to look again for an optional API that the cluster does not offer us.
+constexpr auto kAbsentRetry = 60s;
+
+/// From `least` to twice that, so that clients do not come back all at once.
+template <class Duration>
+Duration jittered(Duration least) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  return Duration(std::uniform_int_distribution(least.count(), 2 * least.count())(random));
+}
+
+/// Makes the reflector's next call. `listed` is when the current list was asked for.
+base::HttpResponse step(Client& api, Reflector& reflector, const OnChange& on_change,
+                        Clock::time_point& listed, const Client::Cancelled& cancelled) {
+  const std::chrono::seconds watch_for = jittered(kShortestWatch);
+  const std::string path = reflector.next_path(watch_for);
+  std::string nonsense;
+  const auto pass_on = [&](kube::Change change) {
+    for (const std::string& fault : change.unreadable) {
+      spdlog::error("ignoring one of the {}, {}", to_string(reflector.kind()), fault);
+    }
+    if (change.type == kube::Change::Type::listed || !change.objects.empty()) {
+      on_change(std::move(change), listed);
+    }
+  };
+  const auto digest = [&](auto read, std::string_view text) {
+    try {
+      if (auto change = (reflector.*read)(text)) pass_on(std::move(*change));
+    } catch (const base::InputError& error) {
+      nonsense = error.what();
+      reflector.relist();
+    }
+    return reflector.watching();
+  };
+  base::HttpResponse response;
+  if (reflector.watching()) {
+    const auto on_line = [&](std::string_view line) { return digest(&Reflector::on_event, line); };
+    response = api.stream(path, watch_for + kWatchSlack, on_line, cancelled);
+  } else {
+    if (reflector.at_first_page()) listed = Clock::now();
+    response = api.send({.path = path}, kPageTimeout, cancelled);
+    if (response.ok()) digest(&Reflector::on_page, response.body);
+  }
+  return nonsense.empty() ? response : base::HttpResponse{.error = nonsense};
+}
+
+}  // namespace
+
+void follow(Client& api, Reflector reflector, const OnChange& on_change,
+            const std::stop_token& stop, const Client::Cancelled& outdated) {
+  const auto cancelled = [&] { return stop.stop_requested() || (outdated && outdated()); };
+  Clock::time_point listed;
+  auto backoff = kFirstBackoff;
+  bool told_absent = false;
+  while (!cancelled()) {
+    const bool watching = reflector.watching();
+    const auto started = Clock::now();
+    const base::HttpResponse response = step(api, reflector, on_change, listed, cancelled);
+    // Only a watch that lasted shows a healthy server; lists and watches that end at once must not
+    // spin.
+    const bool lasted = watching && Clock::now() - started > 1s;
+    if (lasted) backoff = kFirstBackoff;
+    if (cancelled() || (response.ok() && (lasted || !watching))) continue;
+    reflector.on_failure(response.status);
+    if (reflector.kind() == kube::Kind::dra_slices &&
+        (response.status == 403 || response.status == 404)) {
+      if (!std::exchange(told_absent, true)) {
+        spdlog::info("DRA nodes are known by their label alone: {}", kube::failure_of(response));
+      }
+      base::pause(stop, kAbsentRetry);
+      continue;
+    }
+    if (!response.ok()) {
+      spdlog::warn("cannot {} {}: {}", watching ? "watch" : "list", to_string(reflector.kind()),
+                   kube::failure_of(response));
+    }
+    const std::chrono::milliseconds asked = std::min(response.retry_after, 60s);
+    base::pause(stop, std::max(jittered(backoff), asked));
+    backoff = std::min(2 * backoff, kLongestBackoff);
+  }
+}
+
+}  // namespace slicefit::net
