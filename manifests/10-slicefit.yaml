@@ -69,7 +69,12 @@ spec:
             - {name: settings, mountPath: /etc/slicefit, readOnly: true}
         - name: kube-scheduler
           image: registry.k8s.io/kube-scheduler:v1.34.3
-          command: [kube-scheduler, --config=/etc/scheduler/config.yaml, --secure-port=0]
+          command:
+            - kube-scheduler
+            - --config=/etc/scheduler/config.yaml
+            - --secure-port=0
+            # Else a share that no node could take waits five minutes after one joins.
+            - --pod-max-in-unschedulable-pods-duration=30s
           resources:
             requests: {cpu: 200m, memory: 256Mi}
           securityContext: *locked

@@ -205,6 +205,7 @@ class Recovery(AgentTest):
         self.kubelet.stop()
         wait_for("the node to pause", lambda: "problem" in self.node())
         self.kubelet.start()
+        self.wait_until_enforcing()
         self.run_printer(printer("later", size(2000), "batch"))
 
         def lose_what_a_reboot_loses():
