@@ -23,10 +23,25 @@ spec:
         - {name: plugins, hostPath: {path: /var/lib/kubelet/device-plugins}}
         - {name: pod-resources, hostPath: {path: /var/lib/kubelet/pod-resources}}
         - {name: state, hostPath: {path: /run/slicefit, type: DirectoryOrCreate}}
-        - {name: shm, hostPath: {path: /run/slicefit/shm, type: DirectoryOrCreate}}
+        - {name: shm, hostPath: {path: /dev/shm/slicefit-mps, type: DirectoryOrCreate}}
+      initContainers:
+        # Without this the node offers no MPS. As a sidecar, it ends only after the agent.
+        - name: mps
+          image: &image slicefit:0.1.0
+          restartPolicy: Always
+          command: [slicefit-agent, --mode=mps]
+          env:
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+          securityContext: {privileged: true, runAsUser: 0}
+          volumeMounts:
+            - {name: state, mountPath: /run/slicefit}
+            - {name: shm, mountPath: /dev/shm}
       containers:
         - name: agent
-          image: &image slicefit:0.1.0
+          image: *image
           command: [slicefit-agent, --mode=enforce, --node=$(NODE)]
           env:
             - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
@@ -41,16 +56,4 @@ spec:
             - {name: plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources}
             - {name: state, mountPath: /run/slicefit}
-        # Without this container the node offers no MPS.
-        - name: mps
-          image: *image
-          command: [slicefit-agent, --mode=mps]
-          env:
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: "compute,utility"}
-          resources:
-            requests: {cpu: 10m, memory: 64Mi}
-          securityContext: {privileged: true, runAsUser: 0}
-          volumeMounts:
-            - {name: state, mountPath: /run/slicefit}
-            - {name: shm, mountPath: /dev/shm}
+            - {name: shm, mountPath: /dev/shm/slicefit-mps}

@@ -16,6 +16,7 @@ AGENT = SLICEFIT.with_name("slicefit-agent")
 MANIFESTS = ROOT / "manifests" / "agent"
 NAMESPACE = "slicefit-agent"
 STATE = Path("/run/slicefit")
+SHARED_MEMORY = Path("/dev/shm/slicefit-mps")
 REPORT = "slicefit.io/report"
 
 
@@ -38,7 +39,8 @@ def run(plane: ControlPlane, command: list[str | Path], gpus: FakeGpus) -> Proce
 
 def start_agent(plane: ControlPlane, node: str, gpus: FakeGpus, mode: str) -> Process:
     kubeconfig = plane.kubeconfig("agent", {"token": agent_token(plane, node)})
-    return run(plane, [AGENT, f"--mode={mode}", f"--node={node}", f"--kubeconfig={kubeconfig}"], gpus)
+    flags = [f"--mode={mode}", f"--node={node}", f"--kubeconfig={kubeconfig}"]
+    return run(plane, [AGENT, *flags], gpus)
 
 
 def start_stock_plugin(plane: ControlPlane, gpus: FakeGpus, resource: str, *ids: str) -> Process:

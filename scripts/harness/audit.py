@@ -54,7 +54,8 @@ def claims(container: Json, devices: list[Json], cards: dict[str, Json],
             faults.append(f"holds {device['card']}, which its node lacks")
         elif device["resource"].startswith(MIG) or "start" in device:
             named = device["resource"] != GPU
-            size, starts = MIG_PROFILES[device["resource"][len(MIG):] if named else device["profile"]]
+            profile = device["resource"].removeprefix(MIG) if named else device["profile"]
+            size, starts = MIG_PROFILES[profile]
             eighths = range(device["start"], device["start"] + size)
             if device["start"] not in starts:
                 faults.append(f"has an illegal MIG start: {device}")

@@ -26,7 +26,7 @@ PID_NAMESPACE = 0x20000000
 OTHER_NAMESPACES = 0x20000 | 0x2000000 | 0x4000000 | 0x8000000 | 0x40000000
 # From the range kept for documentation. A kubelet refuses a loopback address as its node's.
 ADDRESS = "192.0.2.1"
-PRIVATE_FOLDERS = (Path("/run"), Path("/var/lib"), Path("/var/log"))
+PRIVATE_FOLDERS = (Path("/dev/shm"), Path("/run"), Path("/var/lib"), Path("/var/log"))
 SYSCTLS = Path("/proc/sys")
 BOOT_ID = "kernel/random/boot_id"
 # A kubelet overwrites these, and no namespace keeps them from the rest of the machine.

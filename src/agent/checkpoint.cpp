@@ -10,6 +10,11 @@
 #include "slicefit/kube/names.hpp"
 
 namespace slicefit::agent {
+namespace {
+
+constexpr const char* kFile = "kubelet_internal_checkpoint";
+
+}  // namespace
 
 Checkpoint parse_checkpoint(std::string_view json) {
   Checkpoint checkpoint;
@@ -40,8 +45,19 @@ Checkpoint parse_checkpoint(std::string_view json) {
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& plugins_dir) {
-  const auto path = plugins_dir / "kubelet_internal_checkpoint";
+  const auto path = plugins_dir / kFile;
   return exists(path) ? parse_checkpoint(base::read_text(path, 16 * base::kMiB)) : Checkpoint{};
+}
+
+const Checkpoint& CheckpointWatch::latest() {
+  std::error_code absent;
+  const auto written = last_write_time(plugins_dir_ / kFile, absent);
+  // File times are coarse, so two writes in a row may have the same one.
+  if (absent || written + std::chrono::seconds(1) > read_at_) {
+    read_at_ = std::filesystem::file_time_type::clock::now();
+    checkpoint_ = read_checkpoint(plugins_dir_);
+  }
+  return checkpoint_;
 }
 
 }  // namespace slicefit::agent

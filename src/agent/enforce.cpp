@@ -67,9 +67,10 @@ class Enforcer {
     if (own.dra)
       throw std::runtime_error(
           "NVIDIA's DRA driver has this node's cards; take it off the node first");
-    // Its state folder is the last agent's, so that agent's promise is ours to keep or withdraw.
+    // The last agent's promise is ours to keep or withdraw.
     promised_ = promised_ || kube::is_agents(own.inventory);
-    cluster::Node node = gate_.tend(own.maintenance);
+    cluster::Node node = gate_.tend(own);
+    own_ = own;
     if (own.maintenance.empty()) {
       refuse_rivals(node);
       const std::string trouble = register_plugins(node);
@@ -151,13 +152,16 @@ class Enforcer {
            std::ranges::any_of(link_.pods(), awaited)) {
       std::this_thread::sleep_for(100ms);
     }
+    // No agent may follow to undo what the last pods left.
+    if (own_) static_cast<void>(gate_.tend(*own_));
   }
 
   const Options& options_;
   ApiLink link_;
   Gate gate_;
   cluster::Node node_{.plugin = cluster::Plugin::agent};
-  bool promised_ = false;  ///< The node has an inventory of an agent's.
+  std::optional<kube::OwnNode> own_;  ///< As of the last turn.
+  bool promised_ = false;             ///< The node has an inventory of an agent's.
   std::size_t most_cards_ = 0;
   std::map<std::string, fs::file_time_type> asked_;
   std::map<std::string, std::unique_ptr<Plugin>> plugins_;

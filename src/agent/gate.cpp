@@ -40,7 +40,10 @@ std::string why_not_ours_yet(const Checkpoint& checkpoint, const ApiLink::Pods& 
 }  // namespace
 
 Gate::Gate(const Options& options, ApiLink& link)
-    : options_(options), link_(link), steward_(options, driver_) {}
+    : options_(options),
+      link_(link),
+      steward_(options, driver_),
+      checkpoint_(options.plugins_dir) {}
 
 Caller Gate::identify(const std::string& resource, int count) {
   std::string doubt;
@@ -88,14 +91,9 @@ void Gate::dismiss_ended(const ApiLink::Pods& watched) {
   }
 }
 
-void Gate::check(const cluster::Pod& pod) {
-  if (pod.devices.empty() || pod.devices.front().adopted) {
-    refuse(
-        pod, "NoDeviceRecord",
-        "it has no device record made for it; only pods that slicefit binds get GPUs on this node");
-  }
+std::string Gate::fault_of(const cluster::Pod& pod) {
+  driver_.refresh();
   const auto fault = [&] {
-    driver_.refresh();
     const cluster::NodePtr node = seal(steward_.node());
     std::vector<cluster::Holding> holdings;
     std::vector<const cluster::Holding*> others;
@@ -106,13 +104,29 @@ void Gate::check(const cluster::Pod& pod) {
     }
     return fault_in(pod.devices, pod.request, *node, seat(node, others).state.usage);
   };
-  const bool all_known = std::ranges::all_of(steward_.journal().tenants, [&](const auto& entry) {
-    return requests_.contains(entry.first);
-  });
-  if (all_known && fault().empty()) return;
+  dismiss_ended(link_.pods());
+  if (fault().empty()) return {};
   // The extender may have seen a pod end that our watch has not.
   dismiss_ended({});
-  if (const std::string cause = fault(); !cause.empty()) refuse(pod, "BadDeviceRecord", cause);
+  return fault();
+}
+
+void Gate::check(const cluster::Pod& pod) {
+  if (pod.devices.empty() || pod.devices.front().adopted) {
+    refuse(
+        pod, "NoDeviceRecord",
+        "it has no device record made for it; only pods that slicefit binds get GPUs on this node");
+  }
+  std::string cause;
+  for (const auto deadline = Clock::now() + kPatience;; std::this_thread::sleep_for(200ms)) {
+    try {
+      cause = fault_of(pod);
+      break;
+    } catch (const std::runtime_error& error) {
+      if (Clock::now() > deadline) refuse(pod, "DeviceSetupFailed", error.what());
+    }
+  }
+  if (!cause.empty()) refuse(pod, "BadDeviceRecord", cause);
 }
 
 Handout Gate::serve(const cluster::Pod& pod, const std::string& container) {
@@ -164,23 +178,23 @@ void Gate::pre_start(const std::string& resource, const UnitIds& sorted_ids) {
   }
 }
 
-cluster::Node Gate::tend(const std::string& maintenance) {
+cluster::Node Gate::tend(const kube::OwnNode& own) {
   const std::scoped_lock lock(mutex_);
   const ApiLink::Pods watched = link_.pods();
-  std::vector<std::string> failures;
-  if (maintenance.empty()) {
-    if (driver_.refresh()) failures = steward_.revive_mps();
-    try {
-      dismiss_ended(watched);
-    } catch (const std::runtime_error& error) {
-      spdlog::warn("{}", error.what());
-    }
-    for (std::string& failure : steward_.clean_up()) failures.push_back(std::move(failure));
-    driver_.refresh();
-    closed_ = why_not_ours_yet(read_checkpoint(options_.plugins_dir), watched);
+  steward_.follow_layout(own.mig_config);
+  try {
+    dismiss_ended(watched);
+  } catch (const std::runtime_error& error) {
+    spdlog::warn("{}", error.what());
+  }
+  // During maintenance too, since an ended pod's MPS daemon would hold the driver.
+  std::vector<std::string> failures = steward_.clean_up();
+  if (own.maintenance.empty()) {
+    if (driver_.refresh()) std::ranges::move(steward_.revive_mps(), std::back_inserter(failures));
+    closed_ = why_not_ours_yet(checkpoint_.latest(), watched);
   } else {
     driver_.let_go();
-    closed_ = maintenance;
+    closed_ = own.maintenance;
   }
   for (std::string& failure : failures)
     link_.warn(std::nullopt, "DeviceUpkeepFailed", std::move(failure));

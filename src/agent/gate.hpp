@@ -23,14 +23,16 @@ class Gate {
   /// Runs before every start of a container, so also after a reboot.
   void pre_start(const std::string& resource, const std::vector<std::string>& sorted_ids);
 
-  /// Reads the cards and frees what ended pods held, or stands back if there is `maintenance`.
+  /// Reads the cards and frees what ended pods held, or stands back for maintenance.
   /// Gives the node, sidelined if no pod can be served. Throws NvmlError if the driver cannot be
   /// used.
-  [[nodiscard]] cluster::Node tend(const std::string& maintenance);
+  [[nodiscard]] cluster::Node tend(const kube::OwnNode& own);
 
  private:
   [[nodiscard]] Caller identify(const std::string& resource, int count);
   [[nodiscard]] Handout serve(const cluster::Pod& pod, const std::string& container);
+  /// What is wrong with the pod's record, if anything. Throws if that cannot be found out.
+  [[nodiscard]] std::string fault_of(const cluster::Pod& pod);
   void check(const cluster::Pod& pod);
   /// Asks the API server about each tenant that `watched` lacks, and dismisses those that have
   /// ended.
@@ -42,6 +44,7 @@ class Gate {
   std::mutex mutex_;  ///< Guards the rest.
   Driver driver_;
   Steward steward_;
+  CheckpointWatch checkpoint_;
   std::map<std::string, cluster::Request> requests_;   ///< Of the tenants, by UID.
   std::string closed_ = "slicefit-agent is starting";  ///< Why no pod is served; else empty.
 };

@@ -22,7 +22,7 @@ void add_mps(const cluster::Device& device, const Options& options, Handout& han
     handout.env["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = fmt::to_string((device.core_milli + 9) / 10);
   }
   handout.mounts[kPipeInContainer] = mps_pipe_dir(options.state_dir, device.card_uuid);
-  handout.mounts["/dev/shm"] = options.state_dir / "shm";
+  handout.mounts["/dev/shm"] = options.shm_dir;
 }
 
 }  // namespace

@@ -31,7 +31,8 @@ std::string journal_json(const Journal& journal) {
   Json json{{"version", kJournalVersion},
             {"pods", Json::object()},
             {"instances", Json::array()},
-            {"mpsCards", journal.mps_cards}};
+            {"mpsCards", journal.mps_cards},
+            {"migConfig", journal.mig_config}};
   for (const auto& [uid, tenant] : journal.tenants) {
     json["pods"][uid] = {{"namespace", tenant.pod.ns},
                          {"name", tenant.pod.name},
@@ -54,7 +55,7 @@ Journal parse_journal(std::string_view text) {
       throw base::InputError(fmt::format("it has version {}, and this agent reads {}",
                                          json.at("version").dump(), kJournalVersion));
     }
-    Journal journal{.mps_cards = json.at("mpsCards")};
+    Journal journal{.mps_cards = json.at("mpsCards"), .mig_config = json.at("migConfig")};
     for (const auto& [uid, pod] : json.at("pods").items()) {
       auto record = kube::parse_record(pod.at("record").get<std::string>(), uid, "");
       if (record.empty())

@@ -83,10 +83,7 @@ void stop_mps(const fs::path& state_dir, const std::string& card_uuid) {
 }
 
 void host_mps(const Options& options, const std::stop_token& stop) {
-  // Clients of any user share memory with the server here.
-  fs::permissions(base::make_folder(options.state_dir / "shm"),
-                  fs::perms::all | fs::perms::sticky_bit);
-  const fs::path path = fifo_of(options.state_dir);
+  const fs::path path = fifo_of(base::make_folder(options.state_dir));
   mkfifo(path.c_str(), S_IRUSR | S_IWUSR);
   // Held for writing too, so that it never reads as ended.
   pollfd fifo{open(path.c_str(), O_RDWR | O_CLOEXEC), POLLIN, 0};

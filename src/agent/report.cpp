@@ -1,5 +1,3 @@
-#include <spdlog/spdlog.h>
-
 #include "slicefit/agent/views.hpp"
 #include "slicefit/kube/inventory.hpp"
 
@@ -11,6 +9,7 @@ namespace slicefit::agent {
 void report(const Options& options, const std::stop_token& stop) {
   ApiLink link(options, false);
   Driver driver;
+  CheckpointWatch checkpoint(options.plugins_dir);
   try {
     while (const auto node = link.next_turn(stop)) {
       if (!node->maintenance.empty()) {
@@ -18,8 +17,7 @@ void report(const Options& options, const std::stop_token& stop) {
         continue;
       }
       driver.refresh();
-      const Checkpoint checkpoint = read_checkpoint(options.plugins_dir);
-      link.publish({}, kube::report_json(reported_node(driver.machine(), checkpoint)));
+      link.publish({}, kube::report_json(reported_node(driver.machine(), checkpoint.latest())));
     }
   } catch (const NvmlError& error) {
     // With no report the node is estimated from its labels, which is better than a stale one.

@@ -105,6 +105,9 @@ std::string Steward::provide(const std::string& pod_uid, const Device& device) {
   if (device.isolation == Isolation::mig) return provide_instance(pod_uid, device);
   if (device.isolation == Isolation::mps) {
     if (journal_.mps_cards.insert(device.card_uuid).second) save();
+    // Clients of any user share memory with the server here.
+    permissions(base::make_folder(options_.shm_dir),
+                std::filesystem::perms::all | std::filesystem::perms::sticky_bit);
     driver_.nvml().set_exclusive(device.card_uuid, true);
     start_mps(options_.state_dir, device.card_uuid);
   }
@@ -138,6 +141,12 @@ void Steward::dismiss(const std::string& pod_uid) {
   if (journal_.tenants.erase(pod_uid) > 0) save();
 }
 
+void Steward::follow_layout(const std::string& mig_config) {
+  if (std::exchange(journal_.mig_config, mig_config) == mig_config) return;
+  journal_.instances.clear();
+  save();
+}
+
 bool Steward::needs_mps(const std::string& card_uuid) const {
   return std::ranges::any_of(journal_.tenants, [&](const auto& entry) {
     return std::ranges::any_of(entry.second.record, [&](const Device& device) {
@@ -159,6 +168,12 @@ void Steward::end_mps(const std::string& card_uuid) {
   stop_mps(options_.state_dir, card_uuid);
   driver_.nvml().set_exclusive(card_uuid, false);
   journal_.mps_cards.erase(card_uuid);
+  if (!journal_.mps_cards.empty()) return;
+  // Killed clients leave their shared memory behind.
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(options_.shm_dir, ignored)) {
+    remove_all(entry, ignored);
+  }
 }
 
 std::vector<std::string> Steward::clean_up() {

@@ -29,6 +29,10 @@ class Steward {
   std::vector<Named> provide(const Journal::Tenant& tenant);
   void dismiss(const std::string& pod_uid);
 
+  /// Gives up every instance if MIG Manager has been told to lay the cards out anew. One of its own
+  /// could not be told from ours, since a UUID follows from the instance's place.
+  void follow_layout(const std::string& mig_config);
+
   /// Undoes what no tenant needs. What fails is tried again the next time. Gives each new failure.
   std::vector<std::string> clean_up();
   /// Starts the MPS daemons that have died. Gives each failure.

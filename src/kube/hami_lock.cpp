@@ -13,7 +13,7 @@
 namespace slicefit::kube {
 namespace {
 
-/// A scheduler binds the pod, and the plugin ends a lock that it is done with, well within this.
+/// A scheduler binds a pod, and a kubelet takes it up, well within this.
 constexpr std::int64_t kGraceSeconds = 2;
 
 }  // namespace
@@ -57,7 +57,7 @@ LockState judge_lock(const LockedNode& node, std::string_view owner_json, std::i
   // cards.
   const bool served =
       object["metadata"]["annotations"][kHamiPhaseAnnotation].text() != "allocating";
-  return served ? LockState::ended : LockState::needed;
+  return served ? LockState::served : LockState::needed;
 }
 
 base::HttpRequest hami_abandon_request(std::string_view owner_json) {

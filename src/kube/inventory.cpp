@@ -14,10 +14,16 @@ namespace {
 
 constexpr int kInventoryVersion = 1;
 
-void read_agent(const Field& agent, const Field& allocatable, cluster::Node& node) {
+void read_agent(const Field& inventory, const Field& allocatable, cluster::Node& node) {
+  const Field agent = inventory["agent"];
   node.plugin = cluster::Plugin::agent;
   node.mps = agent["mps"].flag(false);
-  for (cluster::Card& card : node.cards) card.max_shares = kTenantsPerCard;
+  auto card = node.cards.begin();
+  for (const Field& entry : inventory["cards"].items()) {
+    // The agent checks each record by its own figures, so our settings must not add any.
+    if (!entry["memoryMiB"].present()) card->memory_mib = 0;
+    (card++)->max_shares = kTenantsPerCard;
+  }
   node.sidelined = base::printable(agent["paused"].text());
   if (!node.sidelined.empty()) return;
   // kube-scheduler does not check MIG resources, and the kubelet fails a pod whose plugin is away.
@@ -39,7 +45,7 @@ void read_inventory(const Field& object, NodeContext& context, cluster::Node& no
   read_cards(inventory, context, node);
   node.stack = cluster::Stack::enforced;
   if (inventory["agent"].present()) {
-    read_agent(inventory["agent"], object["status"]["allocatable"], node);
+    read_agent(inventory, object["status"]["allocatable"], node);
   }
 }
 

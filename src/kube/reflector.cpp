@@ -34,7 +34,8 @@ const Collection& collection_of(Kind kind) {
 }
 
 OwnNode read_own_node(const Field& metadata) {
-  return {maintenance_of(metadata["labels"]), metadata["labels"][kDraLabel].text() == "true",
+  return {maintenance_of(metadata["labels"]), metadata["labels"]["nvidia.com/mig.config"].text(),
+          metadata["labels"][kDraLabel].text() == "true",
           metadata["annotations"][kInventoryAnnotation].text(),
           metadata["annotations"][kReportAnnotation].text()};
 }

@@ -58,8 +58,6 @@ void refine(const Row& row, cluster::Ask& ask) {
   ask.memory_mib = row.number("slicefit_share_mib", hardware::kMaxCardMemoryMib, 0);
   if (ask.memory_mib > 0) ask.memory_milli = 0;
   ask.core_milli = static_cast<int>(row.number("slicefit_core_milli", cluster::kCardMilli, 0));
-  // `gpu_milli` is a part of the card's time as well, which no MIG profile is known to give.
-  if (ask.memory_milli > 0) std::erase(ask.isolations, cluster::Isolation::mig);
 }
 
 cluster::Pod read_pod(const Row& row) {
@@ -71,6 +69,7 @@ cluster::Pod read_pod(const Row& row) {
                    .priority = row.number("priority", Limits::max(), 0, Limits::min())};
   if (auto ask = read_ask(row)) {
     refine(row, *ask);
+    pod.shares_time = ask->memory_milli > 0;
     pod.request.asks.push_back(std::move(*ask));
     auto& models = pod.request.filter.models;
     std::ranges::transform(base::split(row.text("gpu_spec"), "|,"), std::back_inserter(models),

@@ -26,6 +26,8 @@ constexpr std::ptrdiff_t kNearTheFront = 4;
 constexpr auto kWriteTime = 750ms;
 constexpr std::chrono::milliseconds kFirstPause = 10ms;
 constexpr std::chrono::milliseconds kLongestPause = 100ms;
+/// A plugin that has not ended its lock this long after serving the pod has failed to.
+constexpr auto kReleaseTime = 1500ms;
 constexpr auto kTidyTime = 5s;
 constexpr const char* kBusy = "HAMi's plugin serves one pod at a time, and others are ahead";
 
@@ -57,7 +59,10 @@ class LockChange {
       if (response.ok()) pod = std::move(response.body);
     }
     const LockState state = judge_lock(node, pod, base::seconds_since_1970());
+    if (state != LockState::served) served_since_.reset();
+    if (state == LockState::served && !served_since_) served_since_ = Clock::now();
     return state == LockState::ended ||
+           (served_since_ && Clock::now() - *served_since_ > kReleaseTime) ||
            (state == LockState::abandoned && send(kube::hami_abandon_request(pod), 409).ok());
   }
 
@@ -73,6 +78,7 @@ class LockChange {
   const std::string& node_;
   NodeLocks::Deadline deadline_;
   std::string holder_;
+  std::optional<Clock::time_point> served_since_;
 };
 
 void try_to_end(LockChange change, const cluster::PodRef& yielding) {

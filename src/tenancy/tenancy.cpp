@@ -26,8 +26,9 @@ void apply_class(const cluster::Pod& pod, const Options& options, Standing& stan
 
 /// A pod can narrow what its class allows, but not widen it.
 void apply_own_isolations(const cluster::Pod& pod, Standing& standing) {
-  if (pod.isolations.empty()) return;
   for (cluster::Ask& ask : standing.request.asks) {
+    if (pod.shares_time && !ask.ranked) std::erase(ask.isolations, cluster::Isolation::mig);
+    if (pod.isolations.empty()) continue;
     std::erase_if(ask.isolations, [&](cluster::Isolation each) {
       return std::ranges::count(pod.isolations, each) == 0;
     });

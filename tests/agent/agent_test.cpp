@@ -196,8 +196,10 @@ TEST_CASE("a journal reads back as it was written, and a newer one is refused") 
                                .memory_mib = 9728,
                                .mig_profile = "1g.10gb",
                                .mig_start = 6};
-  const Journal journal{
-      {{"u", {{"u", "ns", "p"}, {device}}}}, {{"u", "GPU-2", "1g.10gb", 6, "MIG-x"}}, {"GPU-0"}};
+  const Journal journal{{{"u", {{"u", "ns", "p"}, {device}}}},
+                        {{"u", "GPU-2", "1g.10gb", 6, "MIG-x"}},
+                        {"GPU-0"},
+                        "all-enabled"};
   CHECK(parse_journal(journal_json(journal)) == journal);
   CHECK(parse_journal(journal_json({})) == Journal{});
   CHECK_REFUSED(parse_journal(R"({"version":2})"), "it has version 2");
@@ -213,4 +215,16 @@ TEST_CASE("devices can be named by mounts, and an answer for another container i
   CHECK(why_outdated(by_mounts.env, handout_for("u", devices, {})).empty());
   CHECK_THAT(why_outdated(by_mounts.env, handout_for("v", devices, {})),
              Catch::Contains("another container's"));
+}
+
+TEST_CASE("the settings add no memory to a card whose agent knows none") {
+  kube::NodeContext context{
+      std::make_shared<hardware::Catalogue>(std::vector<hardware::CardModel>{{"GB10", 120'000}})};
+  const Machine unified{{{.uuid = "GPU-0", .product = "NVIDIA GB10"}}, hardware::Topology(1)};
+  const Json object{
+      {"metadata",
+       {{"name", "n"},
+        {"annotations",
+         {{"slicefit.io/inventory", kube::inventory_json(enforced_node(unified, {}))}}}}}};
+  CHECK(parse_node(object.dump(), context)->cards.at(0).memory_mib == 0);
 }

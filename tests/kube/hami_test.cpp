@@ -217,7 +217,7 @@ TEST_CASE("a lock lasts for as long as the plugin may yet serve its owner") {
   };
   using enum LockState;
   const std::string unbound = R"({"spec":{"nodeName":""}})";
-  const std::string served = R"({"metadata":{"annotations":{"hami.io/bind-phase":"success"}}})";
+  const std::string done = R"({"metadata":{"annotations":{"hami.io/bind-phase":"success"}}})";
   CHECK(judge(9999, "{}") == needed);
   CHECK(judge(0, "") == ended);
   CHECK(judge(0, R"({"status":{"phase":"Failed"}})") == ended);
@@ -225,7 +225,7 @@ TEST_CASE("a lock lasts for as long as the plugin may yet serve its owner") {
   CHECK(judge(0, R"({"spec":{"nodeName":"other"}})") == ended);
   CHECK(std::pair(judge(2, unbound), judge(3, unbound)) == std::pair(needed, abandoned));
   CHECK(judge(3, R"({"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z"}})") == abandoned);
-  CHECK(std::pair(judge(2, served), judge(3, served)) == std::pair(needed, ended));
+  CHECK(judge(3, done) == served);
   CHECK(std::pair(judge(2, "", ""), judge(3, "", "")) == std::pair(needed, ended));
   CHECK(judge(0, "", "nonsense") == ended);
 }

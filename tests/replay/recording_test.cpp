@@ -47,9 +47,6 @@ TEST_CASE("nodes and pods read back as they were written") {
     original.created = pick(0, 99);
     const Workload back =
         parse_pods(pods_header() + to_csv(observed.row_of(original).value()), "", Mode::churn);
-    // In a trace, a part of a card is a part of its time too, and so never a MIG instance.
-    cluster::Ask& ask = original.request.asks.front();
-    if (ask.memory_milli > 0) std::erase(ask.isolations, cluster::Isolation::mig);
     RC_ASSERT(back.row(0).request == original.request);
     RC_ASSERT(back.row(0).ref.name == original.ref.full_name());
     RC_ASSERT(back.row(0).priority == original.priority);

@@ -125,6 +125,8 @@ class AgentTest(SandboxTest):
 
     def delete_all_and_check_that_nothing_is_left(self, staying=()):
         self.api.call("DELETE", f"{PODS}?gracePeriodSeconds=1")
-        wait_for("the cards to be as they were", lambda: list(self.gpus.instances()) == list(staying)
+        wait_for("the cards to be as they were",
+                 lambda: list(self.gpus.instances()) == list(staying)
                  and not self.gpus.exclusive() and not self.holders())
         self.assertEqual(list(agent.STATE.glob("mps/*/pipe/control")), [])
+        wait_for("shared memory to be cleared", lambda: not list(agent.SHARED_MEMORY.glob("*")))

@@ -64,7 +64,8 @@ class HamiPlugin:
     def allocate(self):
         stamp, _, name = lock_of(self.api, self.name).split(",")
         datetime.fromisoformat(stamp)
-        lists = self.api.call("GET", f"{PODS}/{name}")["metadata"]["annotations"][TO_ALLOCATE].split(";")
+        pod = self.api.call("GET", f"{PODS}/{name}")
+        lists = pod["metadata"]["annotations"][TO_ALLOCATE].split(";")
         first = next(index for index, devices in enumerate(lists) if devices)
         devices, lists[first] = lists[first], ""
         self.patch(f"{PODS}/{name}", {TO_ALLOCATE: ";".join(lists)})

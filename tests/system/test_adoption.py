@@ -4,9 +4,8 @@ import json
 import time
 
 from harness import agent
-from harness.api import NODES
 from harness.extender import slicefit
-from harness.objects import GPU, INVENTORY
+from harness.objects import GPU
 from harness.process import wait_for
 
 from agent_support import NODE, AgentTest, mig, printer, size
@@ -39,9 +38,12 @@ class Reporting(AgentTest):
             printer("slice", mig("3g.40gb")), printer("direct", {GPU: 1}, nodeName=NODE))]
         for pod in pods:
             name, given = pod["metadata"]["name"], self.printed(pod)["NVIDIA_VISIBLE_DEVICES"]
-            wait_for(f"{name} to be observed", lambda: self.holders()[name]["accuracy"] == "observed")
-            [device] = [each for each in self.holders()[name]["devices"] if each["container"] == "main"]
-            self.assertEqual(given, f"MIG-{device['mig_start']}" if name == "slice" else device["uuid"])
+            wait_for(f"{name} to be observed",
+                     lambda: self.holders()[name]["accuracy"] == "observed")
+            [device] = [each for each in self.holders()[name]["devices"]
+                        if each["container"] == "main"]
+            self.assertEqual(
+                given, f"MIG-{device['mig_start']}" if name == "slice" else device["uuid"])
         self.assertEqual((self.node()["stack"], self.node()["placement"], self.node()["free"]),
                          ("stock", "estimated", 0.5))
         self.assertIn("(observed)", slicefit("explain", "one", "--server", self.extender.url))
@@ -67,7 +69,8 @@ class Reporting(AgentTest):
         self.assertIsNone(self.inventory())
         stock.kill()
         enforcer.start()
-        wait_for("the reason", lambda: "default/old still has GPUs" in self.node().get("problem", ""))
+        wait_for("the reason",
+                 lambda: "default/old still has GPUs" in self.node().get("problem", ""))
         second = self.start_agent("enforce")
         self.assertEqual(second.child.wait(30), 1)
         self.assertIn("another slicefit-agent", second.output())
@@ -92,9 +95,11 @@ class DaemonSets(AgentTest):
                 "create", "--dry-run=client", "-o", "json", "-f", agent.MANIFESTS / path))
             spec = daemons["spec"]["template"]["spec"]
             spec["hostNetwork"] = True
-            spec["volumes"].append({"name": "fake", "hostPath": {"path": str(self.gpus.path.parent)}})
-            for container in spec["containers"]:
-                container["env"] += [{"name": name, "value": str(value)} for name, value in env.items()]
+            spec["volumes"].append(
+                {"name": "fake", "hostPath": {"path": str(self.gpus.path.parent)}})
+            for container in spec.get("initContainers", []) + spec["containers"]:
+                container["env"] += [{"name": name, "value": str(value)}
+                                     for name, value in env.items()]
                 container["volumeMounts"].append({"name": "fake", "mountPath": "/fake"})
             self.api.call("POST", f"/apis/apps/v1/namespaces/{agent.NAMESPACE}/daemonsets", daemons)
         agent.import_image(spec["containers"][0]["image"])
@@ -140,4 +145,4 @@ class DaemonSets(AgentTest):
         self.plane.kubectl("uncordon", NODE)
         self.check_a_stock_pod("after")
         self.assertEqual((self.gpus.instances(), self.gpus.exclusive()), ({}, set()))
-        self.assertNotIn(INVENTORY, self.api.call("GET", f"{NODES}/{NODE}")["metadata"]["annotations"])
+        self.assertIsNone(self.inventory())

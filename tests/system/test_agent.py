@@ -199,8 +199,8 @@ class Recovery(AgentTest):
         self.api.delete_pod("ends")
         self.agent.start()
         self.assert_has_its_record(self.get("waits"))
-        self.assertEqual([profile for _, profile, _ in before.keys() & self.gpus.instances().keys()],
-                         ["3g.40gb"])
+        kept = before.keys() & self.gpus.instances().keys()
+        self.assertEqual([profile for _, profile, _ in kept], ["3g.40gb"])
 
         self.kubelet.stop()
         wait_for("the node to pause", lambda: "problem" in self.node())
@@ -225,7 +225,8 @@ class Recovery(AgentTest):
             """The kubelet fails a pod that it takes up again before the plugin has registered."""
             statuses = {name: self.get(name)["status"] for name in ("slice", "waits", "shared")}
             again = [name for name, status in statuses.items() if status["phase"] != "Failed"]
-            restarted = all(statuses[name]["containerStatuses"][0]["restartCount"] for name in again)
+            restarted = all(statuses[name]["containerStatuses"][0]["restartCount"]
+                            for name in again)
             return restarted and [again]
 
         for name in wait_for("each pod to fail or run again", settled)[0]:
@@ -272,18 +273,35 @@ class OtherOwners(AgentTest):
         self.assert_has_its_record(self.get("next"))
         self.delete_all_and_check_that_nothing_is_left(staying=[("GPU-0", "3g.40gb", 4)])
 
-    def test_it_stands_back_for_mig_manager_and_a_driver_upgrade(self):
+    def hold_node(self, labels):
+        self.label(labels)
+        wait_for("the driver to be let go", lambda: self.gpus.state()["sessions"] == 0)
+
+    def test_it_stands_back_for_a_driver_upgrade_and_ends_the_daemons_of_evicted_pods(self):
         self.start_node(plain=1)
         self.enforce()
-        for label, held, free in (("nvidia.com/gpu-driver-upgrade-state", "pod-restart-required", "upgrade-done"),
-                                  ("nvidia.com/mig.config.state", "pending", "success")):
-            self.label({label: held})
-            wait_for("the driver to be let go", lambda: self.gpus.state()["sessions"] == 0)
-            with self.gpus.changed() as state:
-                state["cards"][0]["mig"] = held == "pending"
-            self.label({label: free})
-            wait_for("the driver to be taken up", lambda: self.gpus.state()["sessions"] == 1)
-        self.run_printer(printer("p", mig("1g.10gb")))
+        self.run_printer(printer("shared", size(1000), "batch"))
+        (agent.SHARED_MEMORY / "left-behind").touch()
+        self.hold_node({"nvidia.com/gpu-driver-upgrade-state": "pod-deletion-required"})
+        self.delete_all_and_check_that_nothing_is_left()
+        self.hold_node({"nvidia.com/gpu-driver-upgrade-state": "pod-restart-required"})
+        self.create(printer("next", {GPU: 1}))
+        self.refused("next", "inventory is unusable")
+        self.label({"nvidia.com/gpu-driver-upgrade-state": "upgrade-done"})
+        self.assert_has_its_record(self.get("next"))
+
+    def test_it_stands_back_for_mig_manager_and_leaves_its_instances_alone(self):
+        self.start_node(plain=1, mig=1)
+        self.enforce()
+        [made] = self.run_printer(printer("old", mig("3g.40gb")))
+        self.hold_node({"nvidia.com/mig.config": "custom",
+                        "nvidia.com/mig.config.state": "pending"})
+        # The new layout has an instance just like the agent's, UUID and all.
+        with self.gpus.changed() as state:
+            state["cards"][0]["mig"] = True
+        self.label({"nvidia.com/mig.config.state": "success"})
+        self.assertEqual(self.run_printer(printer("new", mig("1g.10gb")))[0]["card"], "GPU-0")
+        self.delete_all_and_check_that_nothing_is_left([("GPU-1", "3g.40gb", made["start"])])
 
     def test_a_card_that_fails_or_vanishes_takes_no_pods_and_keeps_its_tenant(self):
         self.start_node(plain=3)

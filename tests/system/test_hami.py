@@ -32,7 +32,8 @@ class HamiNodes(ClusterTest):
         plugin = self.enterContext(HamiPlugin(self.api, "n1"))
         two = share("two", 1000, initContainers=[container("cpu", {})])
         two["spec"]["containers"].append(container("more", {GPU: 2, GPU_MEMORY: 3000}))
-        self.run_burst([on_card(share("a", 2048), "GPU-0"), on_card(share("b", 30720), "GPU-1"), two])
+        self.run_burst([on_card(share("a", 2048), "GPU-0"),
+                        on_card(share("b", 30720), "GPU-1"), two])
         wait_for("all to be served", lambda: len(plugin.given) == 4 and not lock_of(self.api, "n1"))
         card = devices_of(self.get("two"))["main"][0]["card"]
         self.assertEqual(plugin.given, {
@@ -67,7 +68,8 @@ class HamiNodes(ClusterTest):
     def test_a_card_that_vanishes_keeps_its_tenant_and_is_occupied_on_return(self):
         def report(*cards):
             entries = json.loads(hami_node("n1", 2)["metadata"]["annotations"][REGISTER])
-            value = json.dumps([{**entries[card], "index": index} for index, card in enumerate(cards)])
+            value = json.dumps([{**entries[card], "index": index}
+                                for index, card in enumerate(cards)])
             self.api.call("PATCH", f"{NODES}/n1", {"metadata": {"annotations": {REGISTER: value}}})
 
         self.start(hami_node("n1", 2))
@@ -100,7 +102,10 @@ class HamiLock(ClusterTest):
         self.api.delete_pod("b", grace_seconds=600)
         self.run_pod(whole("c"))
         self.assertEqual(self.get("b")["metadata"]["annotations"][PHASE], "failed")
-        self.api.delete_pod("c")
+        served = {"metadata": {"annotations": {PHASE: "success"}}}
+        self.api.call("PATCH", f"{PODS}/c", served)
+        self.run_pod(whole("d"))
+        self.api.delete_pod("d")
         wait_for("the lock to end", lambda: not lock_of(self.api, "n1"))
 
     def test_a_crash_between_lock_and_binding(self):

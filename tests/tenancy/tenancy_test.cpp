@@ -44,3 +44,13 @@ TEST_CASE("labels mean nothing where no class or team is set up") {
   pod.team = pod.class_name = "any";
   CHECK_FALSE(standing_of(pod, {}).refusal);
 }
+
+TEST_CASE("a trace's part of a card becomes a MIG instance only by its class") {
+  cluster::Pod pod = test::pod("p", {{.memory_milli = 100}});
+  pod.shares_time = true;
+  pod.class_name = "online";
+  CHECK_FALSE(standing_of(pod, {}).request.asks.front().accepts(Isolation::mig));
+  CHECK(standing_of(pod, {.classes = {{"online", {Isolation::mig}}}})
+            .request.asks.front()
+            .accepts(Isolation::mig));
+}

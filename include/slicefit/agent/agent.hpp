@@ -17,6 +17,9 @@ struct Options {
   std::filesystem::path pod_resources = "/var/lib/kubelet/pod-resources/kubelet.sock";
   /// Has the same path on the host, and is emptied by a reboot, as the cards' MIG state is.
   std::filesystem::path state_dir = "/run/slicefit";
+  /// The /dev/shm of MPS daemons and their clients. If they fill it, the host's /run is not
+  /// touched.
+  std::filesystem::path shm_dir = "/dev/shm/slicefit-mps";
   /// Name a container's devices by mounts, which its own spec cannot override as it can a variable.
   bool devices_by_mounts = false;
 };

@@ -28,4 +28,17 @@ struct Checkpoint {
 /// Empty if the kubelet has written none yet.
 [[nodiscard]] Checkpoint read_checkpoint(const std::filesystem::path& plugins_dir);
 
+/// For those who look often, and can bear a moment's lag: it reads the file only when that is new.
+class CheckpointWatch {
+ public:
+  explicit CheckpointWatch(std::filesystem::path plugins_dir)
+      : plugins_dir_(std::move(plugins_dir)) {}
+  [[nodiscard]] const Checkpoint& latest();
+
+ private:
+  std::filesystem::path plugins_dir_;
+  std::filesystem::file_time_type read_at_ = std::filesystem::file_time_type::min();
+  Checkpoint checkpoint_;
+};
+
 }  // namespace slicefit::agent

@@ -35,6 +35,7 @@ struct Journal {
   std::map<std::string, Tenant> tenants{};  ///< By pod UID.
   std::vector<Made> instances{};
   std::set<std::string> mps_cards{};
+  std::string mig_config{};  ///< MIG Manager's label on the node while the instances were made.
 
   [[nodiscard]] bool has_made(const std::string& card, const Instance& instance) const;
   bool operator==(const Journal&) const = default;

@@ -36,7 +36,9 @@ struct Pod {
   std::int64_t priority = 0;
   std::int64_t created = 0;  ///< Seconds since 1970.
 
-  // Only traces use these four.
+  // Only traces use these five.
+  bool shares_time =
+      false;  ///< Its part of a card is one of time too, which no profile is known to give.
   std::int64_t started = 0;  ///< When it was bound; 0 if it was born on its node, or has none.
   std::optional<std::int64_t> ended{};  ///< When it finished.
   std::string daemon{};                 ///< Its DaemonSet, or its own name if it is a static pod.

@@ -47,6 +47,7 @@ struct LockedNode {
 
 enum class LockState : std::uint8_t {
   needed,     ///< The plugin has yet to serve its owner.
+  served,     ///< The plugin is about to end it, and would end a new one in its place.
   ended,      ///< It may be taken over.
   abandoned,  ///< The same, once `hami_abandon_request` has been carried out on its owner.
 };

@@ -25,6 +25,7 @@ struct DraSlice {
 /// What a node's agent needs to know of its own Node.
 struct OwnNode {
   std::string maintenance;  ///< Who has taken its cards away from GPU clients; empty if nobody.
+  std::string mig_config;   ///< The layout that MIG Manager is to give it.
   bool dra = false;
   std::string inventory;  ///< The annotations as they stand.
   std::string report;
