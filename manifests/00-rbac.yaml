@@ -14,10 +14,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: slicefit}
 rules:
-  # get and patch are for HAMi's node lock alone. Take them out if no node runs HAMi.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get, list, watch, patch]
+    verbs: [list, watch]
   # patch makes the scheduler retry a pod, settles an unanswered bind, and sets HAMi's label.
   - apiGroups: [""]
     resources: [pods]

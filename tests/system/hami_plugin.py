@@ -11,6 +11,8 @@ from datetime import datetime
 from harness.api import NODES, PODS, node_of
 from harness.objects import GPU, node
 
+from support import ClusterTest
+
 REGISTER = "hami.io/node-nvidia-register"
 LOCK = "hami.io/mutex.lock"
 PHASE = "hami.io/bind-phase"
@@ -28,6 +30,14 @@ def hami_node(name, cards, **each):
 
 def lock_of(api, name):
     return api.call("GET", f"{NODES}/{name}")["metadata"].get("annotations", {}).get(LOCK)
+
+
+class HamiTest(ClusterTest):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.plane.kubectl("create", "clusterrolebinding", "extender-hami",
+                          "--clusterrole=slicefit-hami", "--serviceaccount=slicefit:extender")
 
 
 class HamiPlugin:

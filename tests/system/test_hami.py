@@ -11,8 +11,8 @@ from harness.extender import slicefit
 from harness.objects import GPU, GPU_MEMORY, container, devices_of, inventory_node
 from harness.process import wait_for
 
-from hami_plugin import LOCK, PHASE, REGISTER, HamiPlugin, hami_node, lock_of
-from support import ClusterTest, share, whole
+from hami_plugin import LOCK, PHASE, REGISTER, HamiPlugin, HamiTest, hami_node, lock_of
+from support import share, whole
 
 MIG = {"mode": "mig", "count": 7, "migProfiles": [
     {"name": "1g.10gb", "memoryMB": 9728, "core": 15, "sliceCount": 1,
@@ -26,7 +26,7 @@ def on_card(pod, card):
     return pod
 
 
-class HamiNodes(ClusterTest):
+class HamiNodes(HamiTest):
     def test_each_container_gets_what_was_recorded_for_it(self):
         self.start(hami_node("n1", 2))
         plugin = self.enterContext(HamiPlugin(self.api, "n1"))
@@ -86,7 +86,7 @@ class HamiNodes(ClusterTest):
         self.refused("c", "not enough free GPUs")
 
 
-class HamiLock(ClusterTest):
+class HamiLock(HamiTest):
     def owner(self):
         return (lock_of(self.api, "n1") or "").split(",")[-1]
 
@@ -137,7 +137,7 @@ class HamiLock(ClusterTest):
         self.assertNotIn(LOCK, self.api.call("GET", f"{NODES}/n1")["metadata"]["annotations"])
 
 
-class SlowWrites(ClusterTest):
+class SlowWrites(HamiTest):
     def test_a_stalled_bind_holds_up_neither_filter_nor_another_node(self):
         self.start(hami_node("n1", 2), hami_node("n2", 1), scheduler=False)
         reached, go_on = threading.Event(), threading.Event()
