@@ -62,14 +62,16 @@ def alibaba(_: Path, seeds: range) -> Verdicts:
 
 def mig(folder: Path, seeds: range) -> Verdicts:
     header("MIG under churn: loss, in percent", "Mix", "best-fit", "mfi", "slicefit",
-           "Repack floor")
+           "Repack floor", "slicefit with moves")
     losses = []
     for mix in replays.MIG_MIXES:
-        losses.append(replays.mig_losses(folder, mix, seeds))
+        losses.append(replays.mig_losses(folder, mix, seeds)
+                      | {"moves": replays.mig_loss_with_moves(folder, mix, seeds)})
         row(mix, *losses[-1].values())
-    ratio = replays.above_floor(losses)
-    print(f"\nLoss above the floor, against the better baseline: {ratio:.3f}")
-    yield f"MIG: at most {replays.MIG_TARGET} above the floor", ratio <= replays.MIG_TARGET
+    for ours, target in (("slicefit", replays.MIG_TARGET), ("moves", replays.MIG_MOVES_TARGET)):
+        ratio = replays.above_floor(losses, ours)
+        print(f"\nLoss above the floor, against the better baseline ({ours}): {ratio:.3f}")
+        yield f"MIG, {ours}: at most {target} above the floor", ratio <= target
 
 
 def layouts(folder: Path, seeds: range) -> Verdicts:

@@ -29,9 +29,14 @@ classes:
   batch: {isolation: [mps, mig, whole]}
   experiment: {isolation: [time-slice, mps, mig, whole]}
 
-# In cards; a slice or share counts as its fraction of one.
+# In cards; a slice or share counts as its fraction of one. Idle guarantee is lent, and taken back
+# when its team needs it. docs/teams.md has the rest.
 teams:
-  - {name: search, namespaces: [search], limit: {gpus: 16}}
+  - {name: search, namespaces: [search], guaranteed: {gpus: 4}, limit: {gpus: 16}}
+
+queue: {reserveAfter: 1m, halfLife: 1h}
+preemption: {byPriority: true, minRunTime: 0}
+defrag: {automatic: false, movesPerHour: 10}
 
 # Cards that the built-in catalogue lacks, or has wrong.
 cards:

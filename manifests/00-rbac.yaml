@@ -22,8 +22,15 @@ rules:
     resources: [pods]
     verbs: [get, list, watch, patch]
   - apiGroups: [""]
-    resources: [pods/binding]
+    resources: [pods/binding, pods/eviction, events]
     verbs: [create]
+  # To evict only what disruption budgets allow, and to learn the sizes of gangs.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
   # To tell which nodes a DRA driver manages.
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
@@ -33,6 +40,23 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: slicefit}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slicefit}
+subjects:
+  - {kind: ServiceAccount, name: slicefit, namespace: slicefit}
+---
+# The teams' past use, which outlasts a restart in one ConfigMap.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: slicefit, namespace: slicefit}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [slicefit-state]
+    verbs: [get, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: slicefit, namespace: slicefit}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: slicefit}
 subjects:
   - {kind: ServiceAccount, name: slicefit, namespace: slicefit}
 ---

@@ -54,6 +54,7 @@ spec:
             - slicefit
             - serve
             - --config=/etc/slicefit/slicefit.yaml
+            - --state=slicefit/slicefit-state
             - --listen=127.0.0.1:8888
             - --read-listen=0.0.0.0:8889
           ports:

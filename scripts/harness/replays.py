@@ -13,6 +13,7 @@ ALIBABA_TARGETS = {"default": 96.1, "gpushare40": 94.7, "gpushare100": 88.0, "mu
                    "cpu250": 95.3, "gpuspec33": 92.6}
 MIG_MIXES = ("uniform", "small", "large", "bimodal", "inference")
 MIG_TARGET = 0.55
+MIG_MOVES_TARGET = 0.15
 LAYOUT_TARGET_PERCENT = 6.5
 
 
@@ -58,9 +59,15 @@ def mig_losses(folder: Path, mix: str, seeds: range, pods: int = 60_000) -> dict
     return losses | {"floor": statistics.mean(run["repack_floor_percent"] for run in runs)}
 
 
-def above_floor(losses: list[dict[str, float]]) -> float:
+def mig_loss_with_moves(folder: Path, mix: str, seeds: range, pods: int = 60_000) -> float:
+    return float(statistics.mean(
+        replay(*trace(mig_trace(folder, mix, seed, pods)), "--mode", "churn", "--warm-up", 0.2,
+               "--moves", "--no-cards-needed")["slicefit"]["loss_percent"] for seed in seeds))
+
+
+def above_floor(losses: list[dict[str, float]], ours: str = "slicefit") -> float:
     """slicefit's loss above the floor, as a part of the better baseline's, summed over mixes."""
-    return (sum(each["slicefit"] - each["floor"] for each in losses)
+    return (sum(each[ours] - each["floor"] for each in losses)
             / sum(min(each["best-fit"], each["mfi"]) - each["floor"] for each in losses))
 
 

@@ -1,9 +1,9 @@
-#include <algorithm>
 #include <memory>
 
 #include <fmt/core.h>
 
 #include "slicefit/base/error.hpp"
+#include "slicefit/base/text.hpp"
 #include "slicefit/settings/settings.hpp"
 
 #include "command.hpp"
@@ -22,10 +22,17 @@ void check_config(const Args& args) {
   const settings::Settings settings = settings::read_settings(path);
   const tenancy::Options& tenancy = settings.engine.tenancy;
   std::vector<std::string> notes;
-  if (std::ranges::any_of(tenancy.teams,
-                          [](const auto& team) { return team.guaranteed_micro > 0; })) {
-    notes.emplace_back(
-        "a team's limit is enforced, but no room is kept or reclaimed for its guarantee");
+  const hardware::Catalogue catalogue(settings.cards);
+  for (const tenancy::Team& team : tenancy.teams) {
+    for (const auto* bounds : {&team.guarantees, &team.limits}) {
+      for (const tenancy::Bound& bound : *bounds) {
+        if (bound.model.empty() || catalogue.find(bound.model)) continue;
+        notes.push_back(
+            fmt::format("team {} has a quota on {}, which is in no catalogue; it counts only cards "
+                        "of exactly that name",
+                        base::quote(team.name), base::quote(bound.model)));
+      }
+    }
   }
   if (args.format == "json") {
     return print_json({{"file", path},

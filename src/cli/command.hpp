@@ -21,6 +21,7 @@ namespace slicefit::cli {
 [[nodiscard]] Command check_config_command();
 [[nodiscard]] Command status_command();
 [[nodiscard]] Command explain_command();
+[[nodiscard]] Command defrag_command();
 [[nodiscard]] Command demo_command();
 [[nodiscard]] Command topology_command();
 [[nodiscard]] Command replay_command();

@@ -90,6 +90,18 @@ void print_explanation(const Json& report) {
                report["queue"].at("length").dump());
   }
   fmt::print("\nRemedy:   {}\n", text_at(report, "remedy"));
+  if (report.contains("gang"))
+    fmt::print("Gang:     {}: {}\n", text_at(report["gang"], "name"),
+               text_at(report["gang"], "reason"));
+  if (report.contains("kept"))
+    fmt::print("Kept:     on {}, for {}\n", text_at(report["kept"], "node"),
+               text_at(report["kept"], "for"));
+  std::vector<std::string> pods;
+  for (const Json& each : report.value("in_the_way", Json::array()))
+    pods.push_back(text_at(each, "pod"));
+  if (!pods.empty())
+    fmt::print("It would fit on {} without: {}\n", text_at(report["in_the_way"][0], "node"),
+               fmt::join(pods, ", "));
   print_nodes(report.at("nodes"));
 }
 

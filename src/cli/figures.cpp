@@ -51,6 +51,13 @@ Json figures_json(std::span<const replay::Result> runs) {
   for (const auto& [refusal, pods] : by_reason(runs)) {
     json["refused_by_reason"][text_of(refusal).code] = number(pods);
   }
+  json["by_team"] = Json::object();
+  for (const auto& [team, row] : by_team(runs)) {
+    json["by_team"][team] = {{"pods", number(row.pods)},
+                             {"preempted", number(row.preempted)},
+                             {"mean_wait_seconds", number(row.mean_wait_seconds)},
+                             {"mean_cards", number(row.mean_cards)}};
+  }
   json["spread"] = std::move(spreads);
   return json;
 }

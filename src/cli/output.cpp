@@ -56,9 +56,11 @@ std::string text_at(const Json& object, const char* key) {
   return base::printable(object.value(key, ""));
 }
 
-Json fetch_report(const std::string& server, const std::string& path) {
+Json fetch_report(const std::string& server, const std::string& path, const std::string& body) {
   const auto response =
-      net::Client({.server = server}).send({.path = path}, std::chrono::seconds(30));
+      net::Client({.server = server})
+          .send({.method = body.empty() ? "GET" : "POST", .path = path, .body = body},
+                std::chrono::seconds(30));
   if (response.status == 0) {
     throw std::runtime_error(fmt::format(
         "no slicefit answers at {} ({}); start one with `slicefit serve`, or give --server", server,

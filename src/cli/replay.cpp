@@ -23,6 +23,7 @@ struct Args : TraceArgs {
   std::optional<int> seeds;
   std::optional<double> warm_up;
   bool no_cards_needed = false;
+  bool moves = false;
 };
 
 std::vector<std::string> checked_policies(const Args& args) {
@@ -74,7 +75,8 @@ replay::Study run_study(const Args& args) {
                {.options = settings.engine,
                 .decisions = !args.placements.empty(),
                 .pictures = !args.report.empty(),
-                .progress = line.progress()},
+                .progress = line.progress(),
+                .moves = args.moves},
                !args.no_cards_needed);
 }
 
@@ -110,6 +112,8 @@ Command replay_command() {
           {"--seed", &args->seed, "S", "Shuffle with this seed; with --load alone it is 1"},
           {"--seeds", &args->seeds, "N", "Run N seeds, from --seed up, and give the spread"},
           {"--warm-up", &args->warm_up, "X", "Run this first part of the pods uncounted"},
+          {"--moves", &args->moves, "",
+           "Let each policy move up to 3 pods for every 100 that come"},
           {"--no-cards-needed", &args->no_cards_needed, "",
            "Leave out that figure, which takes a second run"},
           {"--placements", &args->placements, "FILE", "Write every decision to this CSV"},

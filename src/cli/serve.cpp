@@ -23,6 +23,7 @@ struct Args {
   std::string kubeconfig;
   std::string nodes;
   std::string trace;
+  std::string state;
   std::optional<int> trace_mib;
   std::string log_level;
 };
@@ -32,7 +33,8 @@ void serve(const Args& args) {
     throw base::InputError("give --kubeconfig or --nodes, not both");
   }
   server::Options options{.listen = server::parse_address(args.listen),
-                          .settings_file = args.config};
+                          .settings_file = args.config,
+                          .state_config_map = args.state};
   if (!args.read_listen.empty()) options.read_listen = server::parse_address(args.read_listen);
   if (!args.trace.empty()) {
     if (!args.nodes.empty())
@@ -70,6 +72,8 @@ Command serve_command() {
        {"--listen", &args->listen, "HOST:PORT", "The loopback address for the scheduler's calls"},
        {"--read-listen", &args->read_listen, "HOST:PORT",
         "Any address, for health, metrics, status and explain alone"},
+       {"--state", &args->state, "NAMESPACE/NAME",
+        "Keep the teams' past use in this ConfigMap, across restarts"},
        {"--trace", &args->trace, "FOLDER", "Keep a trace of the pods that come and go, for replay"},
        {"--trace-mib", &args->trace_mib, "N",
         "Drop the trace's oldest pods past this size; the default is 64"},

@@ -74,14 +74,32 @@ void print_groups(const Json& status) {
     cliques.push_back({text_at(clique, "name"), fmt::to_string(clique.at("nodes").size()),
                        clique.at("cards").dump(), clique.at("idle_cards").dump()});
   }
-  Table teams{{"TEAM", "USED", "LIMIT"}};
-  for (const Json& team : status.at("teams")) {
-    const Json& limit = team.at("limit");
-    teams.push_back({text_at(team, "name"), fmt::format("{:.2f}", team.at("used").get<double>()),
-                     limit.is_null() ? "none" : fmt::format("{:.2f}", limit.get<double>())});
-  }
   print_section(cliques);
-  print_section(teams);
+}
+
+void print_teams_and_queue(const Json& status) {
+  const auto cards = [](const Json& amount) {
+    return amount.is_null() ? "none" : fmt::format("{:.2f}", amount.get<double>());
+  };
+  Table teams{{"TEAM", "USED", "LIMIT", "GUARANTEED", "BORROWED", "PAST USE", "WAITING"}};
+  for (const Json& team : status.at("teams")) {
+    teams.push_back({text_at(team, "name")});
+    for (const char* key : {"used", "limit", "guaranteed", "borrowed", "past_use"})
+      teams.back().push_back(cards(team.value(key, Json())));
+    teams.back().push_back(team.value("waiting_pods", Json(0)).dump());
+  }
+  Table queue{{"#", "WAITING POD", "TEAM", "ASKS FOR", "PRIORITY", "GUARANTEED"}};
+  for (const Json& pod : status.value("queue", Json::array())) {
+    queue.push_back({fmt::to_string(queue.size()), text_at(pod, "pod"), text_at(pod, "team"),
+                     text_at(pod, "gpus"), pod.at("priority").dump(),
+                     pod.at("guaranteed").get<bool>() ? "yes" : "no"});
+  }
+  Table kept{{"NODE", "CARDS", "KEPT FOR"}};
+  for (const Json& room : status.value("kept", Json::array()))
+    kept.push_back({text_at(room, "node"), cards(room.at("cards")), text_at(room, "for")});
+  for (const Table* table : {&teams, &queue, &kept}) print_section(*table);
+  for (const Json& warning : status.value("warnings", Json::array()))
+    fmt::print("Warning: {}\n", base::printable(warning.get<std::string>()));
 }
 
 }  // namespace
@@ -114,6 +132,7 @@ void print_status(const Json& status) {
   }
   print_problems(status.at("nodes"));
   print_groups(status);
+  print_teams_and_queue(status);
 }
 
 Command status_command() {

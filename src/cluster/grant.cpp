@@ -4,6 +4,8 @@
 #include <numeric>
 #include <tuple>
 
+#include "slicefit/base/error.hpp"
+
 namespace slicefit::cluster {
 namespace {
 
@@ -118,12 +120,25 @@ CardUse Draft::claim_on(std::size_t card) const {
   return footprint(node_, card, request_, grants_).value_or(CardUse{});
 }
 
+Claims Draft::claims() const {
+  Claims all;
+  for (const std::size_t card : hardware::members(cards())) all.emplace_back(card, claim_on(card));
+  return all;
+}
+
 std::int64_t Draft::charge_micro() const {
   std::int64_t micro = 0;
   for (hardware::CardSet rest = cards(); rest != 0; rest &= rest - 1) {
     micro += used_micro(node_.cards[hardware::lowest(rest)], claim_on(hardware::lowest(rest)));
   }
   return micro;
+}
+
+Claims claims_of(const NodeState& state, const Request& request, std::span<const Grant> grants) {
+  Draft draft(*state.node, state.usage, request);
+  for (const Grant& grant : grants)
+    base::invariant(draft.try_add(grant), "a placement's grants fit");
+  return draft.claims();
 }
 
 std::vector<std::size_t> asks_by_lifetime(const Request& request) {

@@ -98,9 +98,7 @@ class Seater {
 
   Seat take(const Draft& draft, std::vector<Device> devices, Accuracy accuracy) {
     Seat result{std::move(devices), draft.charge_micro(), accuracy};
-    for (const std::size_t card : hardware::members(draft.cards())) {
-      result.claims.emplace_back(card, draft.claim_on(card));
-    }
+    result.claims = draft.claims();
     usage_ = draft.after();
     return result;
   }
@@ -122,6 +120,12 @@ std::string_view to_string(Accuracy accuracy) {
   constexpr std::array<std::string_view, 5> kNames{"enforced", "observed", "estimated", "card-lost",
                                                    "unplaced"};
   return kNames.at(static_cast<std::size_t>(accuracy));
+}
+
+Charges charges_of(const NodePtr& node, const Seat& seat) {
+  Charges charges = node ? Charges(*node, seat.claims) : Charges();
+  // Cards that have been lost are of no known model.
+  return charges.add(Charges(seat.charge_micro - charges.of().micro));
 }
 
 Seating seat(const NodePtr& node, std::span<const Holding* const> holdings) {
@@ -149,14 +153,16 @@ std::optional<Seat> seat_beside(const NodeState& state, const Holding& holding) 
   return found && found->as_recorded ? std::move(found) : std::nullopt;
 }
 
+void add_to(Usage& usage, const Holding& holding, const Seat& seat) {
+  usage.host += holding.request.host;
+  usage.tenants += holding.request.asks.empty() ? 0 : 1;
+  for (const auto& [card, claim] : seat.claims) usage.cards[card] += claim;
+}
+
 Usage usage_of(const Node& node, std::span<const Holding* const> holdings,
                std::span<const Seat> seats) {
   Usage usage{.cards = std::vector<CardUse>(node.cards.size())};
-  for (std::size_t at = 0; at < holdings.size(); ++at) {
-    usage.host += holdings[at]->request.host;
-    usage.tenants += holdings[at]->request.asks.empty() ? 0 : 1;
-    for (const auto& [card, claim] : seats[at].claims) usage.cards[card] += claim;
-  }
+  for (std::size_t at = 0; at < holdings.size(); ++at) add_to(usage, *holdings[at], seats[at]);
   return usage;
 }
 

@@ -13,19 +13,32 @@ bool independent(const Ledger::Entry& entry) {
 
 }  // namespace
 
-template <class Change>
-void Ledger::update(const std::string& node, Change change) {
-  Entry& entry = entries_[node];
-  const auto count = [&](int sign) {
-    for (std::size_t at = 0; at < entry.holdings.size(); ++at) {
-      const Holding& held = *entry.holdings[at];
-      if (!held.team.empty()) team_micro_[held.team] += sign * entry.seats[at].charge_micro;
-      if (held.workload.empty() || held.state == HoldState::releasing) continue;
+void Ledger::count(const std::string& node, const Entry& entry, int sign) {
+  for (std::size_t at = 0; at < entry.holdings.size(); ++at) {
+    const Holding& held = *entry.holdings[at];
+    const bool stays = held.state != HoldState::releasing;
+    if (stays && !held.workload.empty()) {
       const std::pair key(held.workload, node);
       if ((replicas_[key] += sign) == 0) replicas_.erase(key);
     }
-  };
-  count(-1);
+    if ((held.team.empty() && !held.pinned) || held.request.asks.empty()) continue;
+    const Charges charges = charges_of(entry.state.node, entry.seats[at]);
+    TeamUse& use = teams_[held.team];
+    use.all.add(charges, sign);
+    if (stays) use.staying.add(held.shape, charges, sign);
+    if (stays && held.pinned) use.pinned.add(held.shape, charges, sign);
+  }
+}
+
+void Ledger::count_priority(const Holding& held, int sign) {
+  if (!held.request.asks.empty() && (priorities_[held.priority] += sign) == 0)
+    priorities_.erase(held.priority);
+}
+
+template <class Change>
+void Ledger::update(const std::string& node, Change change) {
+  Entry& entry = entries_[node];
+  count(node, entry, -1);
   if (entry.state.node) changed_.insert(entry.order);
   if (change(entry)) {
     entry.state =
@@ -35,7 +48,7 @@ void Ledger::update(const std::string& node, Change change) {
   }
   entry.tentative =
       static_cast<int>(std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state));
-  count(+1);
+  count(node, entry, +1);
   if (!entry.state.node && entry.holdings.empty()) entries_.erase(node);
 }
 
@@ -86,7 +99,9 @@ void Ledger::hold(Holding holding) {
     if (held.expires) expiries_.erase({*held.expires, uid});
     if (holding.expires) expiries_.emplace(*holding.expires, uid);
     holding.estimate = std::move(held.estimate);
+    count_priority(held, -1);
     held = std::move(holding);
+    count_priority(held, +1);
     if (!independent(entry)) return false;
     auto own = added ? seat_beside(entry.state, held) : std::nullopt;
     if (!own) return in_place;
@@ -100,6 +115,7 @@ void Ledger::release(const std::string& uid) {
   if (found == holdings_.end()) return;
   const Holding& holding = found->second;
   if (holding.expires) expiries_.erase({*holding.expires, uid});
+  count_priority(holding, -1);
   update(holding.node, [&](Entry& entry) {
     const bool others_stay = independent(entry);
     const auto at = std::ranges::find(entry.holdings, &holding) - entry.holdings.begin();
@@ -128,9 +144,10 @@ const Seat* Ledger::seat_of(const std::string& uid) const {
   return &entry.seats[static_cast<std::size_t>(at)];
 }
 
-std::int64_t Ledger::team_micro(const std::string& team) const {
-  const auto found = team_micro_.find(team);
-  return found == team_micro_.end() ? 0 : found->second;
+const TeamUse& Ledger::use_of(const std::string& team) const {
+  static const TeamUse kNothing;
+  const auto found = teams_.find(team);
+  return found == teams_.end() ? kNothing : found->second;
 }
 
 std::map<std::string, int> Ledger::replicas(const std::string& workload) const {

@@ -70,6 +70,10 @@ NodeState make_state(NodePtr node, Usage usage, bool overcommitted) {
   return {std::move(node), std::move(usage), overcommitted, hasher.value()};
 }
 
+NodeState empty_state(const NodePtr& node) {
+  return make_state(node, {.cards = std::vector<CardUse>(node->cards.size())});
+}
+
 std::int64_t free_micro(const Node& node, const Usage& usage) {
   std::int64_t micro = 0;
   for (std::size_t card = 0; card < node.cards.size(); ++card) {

@@ -25,6 +25,8 @@ WriteBinding start_write(Engine::State& state, Tracked& tracked) {
   ++tracked.writes_in_flight;
   state.settle_at.erase(held.owner.uid);
   state.waiting.remove(held.owner.uid);
+  state.unfence(held.owner.uid);
+  tracked.bound_at = state.now;
   return {held.owner,
           tracked.pod.version,
           held.node,
@@ -64,7 +66,15 @@ BindStep Engine::begin_bind(const cluster::PodRef& pod, const std::string& node)
     return BindRefused{"slicefit has not read the cluster yet"};
   }
   const cluster::Holding* held = state.ledger.holding(pod.uid);
-  if (held == nullptr || held->state == HoldState::tentative) {
+  if (held != nullptr && held->state == HoldState::reserved && tracked.steered &&
+      held->node == node) {
+    set_state(state.ledger, pod.uid, HoldState::binding);
+    return start_write(state, tracked);
+  }
+  if (held == nullptr || held->state <= HoldState::reserved) {
+    if (state.in_gang(tracked.pod) && !tracked.pod.request.asks.empty()) {
+      return BindRefused{std::string(text_of(Refusal::gang_does_not_fit).sentence)};
+    }
     if (const auto refusal = take_for_binding(state, tracked.pod, node)) {
       tracked.bind_error = text_of(*refusal).sentence;
       return BindRefused{tracked.bind_error};

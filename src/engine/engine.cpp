@@ -10,6 +10,7 @@ namespace slicefit::engine {
 namespace {
 
 constexpr std::chrono::seconds kSettleRetry{2};
+constexpr std::chrono::seconds kDefragEvery{10};
 
 void renew_objective(Engine::State& state) {
   state.shortlist.forget_costs();
@@ -28,11 +29,26 @@ void forget_old(Engine::State& state, Instant now) {
     const std::string& uid = queue.front().second;
     const auto found = state.pods.find(uid);
     if (found == state.pods.end() || found->second.watched) continue;
-    if (state.ledger.holding(uid) != nullptr) continue;
-    state.waiting.remove(uid);
-    state.pods.erase(found);
+    if (state.ledger.holding(uid) == nullptr) state.drop(uid);
   }
   std::erase_if(state.preemptions, [&](const auto& entry) { return entry.second.expires <= now; });
+}
+
+void end_what_has_expired(Engine::State& state) {
+  for (const std::string& uid : state.ledger.expired(state.now)) {
+    const cluster::Holding* held = state.ledger.holding(uid);
+    if (held == nullptr) continue;
+    // It did not come for its turn, so it leaves the queue until the scheduler asks about it again.
+    if (held->state == cluster::HoldState::reserved) state.pods.at(uid).misjudged = true;
+    state.gang_waits.erase(uid);
+    state.release(uid);
+  }
+  std::vector<std::string> ended;
+  for (const auto& [owner, fence] : state.fences.all()) {
+    const bool orphan = fence.kind != Fence::Kind::home && !state.waiting.contains(owner);
+    if (orphan && fence.until <= state.now) ended.push_back(owner);
+  }
+  for (const std::string& owner : ended) state.unfence(owner);
 }
 
 void wake_pods(Engine::State& state) {
@@ -76,7 +92,8 @@ bool Engine::ready() const { return state_->ready(); }
 
 void Engine::tick(Instant now) {
   State& state = *state_;
-  for (const std::string& uid : state.ledger.expired(now)) state.release(uid);
+  state.now = now;
+  end_what_has_expired(state);
   for (auto& [uid, when] : state.settle_at) {
     if (when > now) continue;
     when = now + kSettleRetry;
@@ -86,8 +103,17 @@ void Engine::tick(Instant now) {
   forget_old(state, now);
   if (!state.ready()) return;
   state.pricing.tick(now);
-  wake_pods(state);
+  state.age_past_use();
+  if (!state.orders_queue()) wake_pods(state);
+  if (state.options.tenancy.defrags_by_itself && now >= state.defrag_after) {
+    state.defrag_after = now + kDefragEvery;
+    static_cast<void>(defrag(true, now));
+  }
 }
+
+const tenancy::PastUse& Engine::past_use() const { return state_->past_use; }
+
+void Engine::set_past_use(tenancy::PastUse past) { state_->past_use = std::move(past); }
 
 void Engine::configure(Options options) {
   State& state = *state_;
@@ -95,6 +121,11 @@ void Engine::configure(Options options) {
   state.options = std::move(options);
   renew_objective(state);
   if (!regroup) return;
+  state.fences = {};
+  state.plan_after = state.homes_after = {};
+  std::erase_if(state.past_use, [&](const auto& each) {
+    return state.options.tenancy.team(each.first) == nullptr;
+  });
   for (const auto& [uid, tracked] : state.pods) {
     const cluster::Holding* held = state.ledger.holding(uid);
     if (held == nullptr || held->request.asks.empty()) continue;
@@ -102,6 +133,8 @@ void Engine::configure(Options options) {
     const tenancy::Standing standing = state.standing_of(tracked.pod);
     holding.team = standing.team;
     holding.workload = standing.workload;
+    holding.shape = standing.shape != nullptr ? standing.shape->name : "";
+    holding.pinned = !standing.preemptible;
     if (holding != *held) state.ledger.hold(std::move(holding));
   }
   state.waiting.room_anywhere();
@@ -113,6 +146,12 @@ void Engine::set_prices(placement::PricesPtr prices) {
 }
 
 std::vector<Effect> Engine::take_effects() {
+  // Here, so that room which an event has freed is held before any other call can ask for it.
+  if (State& state = *state_; state.ready()) {
+    state.tend_homes();
+    if (state.orders_queue()) state.serve_queue();
+    state.plan_for_queue();
+  }
   const bool learns = state_->ready() && !state_->baseline;
   if (auto reprice = learns ? state_->pricing.request(state_->ledger) : std::nullopt) {
     state_->effects.emplace_back(std::move(*reprice));

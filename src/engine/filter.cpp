@@ -72,6 +72,59 @@ void hold_best(Engine::State& state, const cluster::Pod& pod, const tenancy::Sta
   }
 }
 
+/// Holds the room that a plan has kept for the pod, and gives up a plan that the scheduler rules
+/// out.
+void follow_plan(Engine::State& state, Tracked& tracked, const tenancy::Standing& standing,
+                 std::span<const std::string> nodes) {
+  constexpr std::size_t kMostSchedulers = 64;
+  if (state.schedulers.size() < kMostSchedulers) state.schedulers.insert(tracked.pod.scheduler);
+  if (state.fences.count(Fence::Kind::landing) > 0) state.land(tracked, standing);
+  const cluster::Holding* held = state.ledger.holding(tracked.pod.ref.uid);
+  if (held == nullptr || held->state != HoldState::reserved) {
+    tracked.steered = false;
+  } else if (std::ranges::count(nodes, held->node) == 0) {
+    tracked.steered = false;
+    tracked.misjudged = true;
+    state.dissolve_gang(tracked.pod);
+    state.release(tracked.pod.ref.uid);
+  }
+}
+
+/// The scheduler has seen such a node return before we have, and a gang may be waiting for it.
+void doubt_cordoned(std::span<Candidate> candidates, const cluster::Pod& pod) {
+  for (Candidate& candidate : candidates) {
+    if (candidate.verdict.refusal || candidate.entry == nullptr || pod.request.asks.empty())
+      continue;
+    const auto& taints = candidate.entry->state.node->taints;
+    const auto cordon = std::ranges::find(taints, cluster::kCordonTaint, &cluster::Taint::key);
+    if (cordon != taints.end() &&
+        !cluster::admits({}, {*cordon}, {.tolerations = pod.constraints.tolerations})) {
+      candidate.verdict = {.refusal = Refusal::kept_for_another};
+    }
+  }
+}
+
+FilterReply filter_member(Engine::State& state, const cluster::Pod& pod,
+                          const tenancy::Standing& standing, std::span<Candidate> candidates,
+                          std::span<const std::string> nodes) {
+  state.wait_for_room(pod, standing, candidates);
+  state.give_turn(pod, state.ledger.entries());
+  // It is being scheduled already, and a change to it would only outdate its Binding.
+  std::erase_if(state.effects, [&](const Effect& each) {
+    return std::holds_alternative<Wake>(each) && std::get<Wake>(each).pod == pod.ref;
+  });
+  const cluster::Holding* held = state.ledger.holding(pod.ref.uid);
+  if (held != nullptr && std::ranges::count(nodes, held->node) > 0)
+    return only_node(held->node, nodes);
+  if (held != nullptr) follow_plan(state, state.pods.at(pod.ref.uid), standing, nodes);
+  const Refusal refusal =
+      state.waiting_members(pod).empty() ? Refusal::gang_incomplete : Refusal::gang_does_not_fit;
+  for (Candidate& candidate : candidates) {
+    if (!candidate.verdict.refusal) candidate.verdict.refusal = refusal;
+  }
+  return sort_out(candidates);
+}
+
 }  // namespace
 
 FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string> nodes,
@@ -82,19 +135,26 @@ FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string>
   if (wants_gpus && !state.ready()) return {.error = "slicefit has not read the cluster yet"};
   if (const auto until = wait_for_last_bind(state, uid, now)) return {.ask_again_by = until};
 
-  const bool present = state.track(pod, now) != nullptr;
+  Tracked* tracked = state.track(pod, now);
+  const bool present = tracked != nullptr;
+  const tenancy::Standing standing = state.standing_of(pod);
+  if (present && wants_gpus) follow_plan(state, *tracked, standing, nodes);
   const cluster::Holding* held = state.ledger.holding(uid);
-  const bool decided = held != nullptr && held->state != HoldState::tentative;
+  const bool decided = held != nullptr && (held->state > HoldState::reserved || tracked->steered);
   if (decided && wants_gpus) return only_node(held->node, nodes);
 
-  const tenancy::Standing standing = state.standing_of(pod);
-  const auto candidates = state.judge(pod, standing, look_up(state.ledger, nodes));
+  auto candidates = state.judge(pod, standing, look_up(state.ledger, nodes));
+  if (!state.gangs.empty()) doubt_cordoned(candidates, pod);
+  if (present && wants_gpus && !standing.refusal && state.in_gang(pod)) {
+    return filter_member(state, tracked->pod, standing, candidates, nodes);
+  }
   FilterReply reply = sort_out(candidates);
   if (standing.refusal == Refusal::bad_request) reply.detail = pod.problem;
   if (!present || decided) return reply;
   if (!reply.passed.empty()) {
     state.waiting.remove(uid);
     hold_best(state, pod, standing, *std::ranges::min_element(candidates, better), reply, now);
+    state.unfence(uid);
     return reply;
   }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "state.hpp"
+#include "eviction_rules.hpp"
 
 namespace slicefit::engine {
 namespace {
@@ -15,13 +15,62 @@ bool lists(const std::vector<std::string>& uids, const Holding& held) {
   return std::ranges::find(uids, held.owner.uid) != uids.end();
 }
 
+/// The scheduler's victims on one node, and the cheapest others that the pod needs gone too. Nobody
+/// if one of them may not be evicted, or the pod would not fit even so.
+std::vector<std::string> with_further_victims(Engine::State& state, const cluster::Pod& pod,
+                                              const tenancy::Standing& standing,
+                                              const std::string& node,
+                                              std::vector<std::string> uids) {
+  Planner planner(state, pod, standing);
+  tenancy::Victims named;
+  std::vector<const cluster::Pod*> pods;
+  for (const std::string& uid : uids) {
+    const auto tracked = state.pods.find(uid);
+    if (tracked == state.pods.end() || tracked->second.pod.terminating) continue;
+    if (!state.standing_of(tracked->second.pod).preemptible ||
+        !may_be_disturbed(state, tracked->second))
+      return {};
+    const auto victim = planner.victim(uid);
+    if (victim && !victim->holding().request.asks.empty() && !state.evicting.contains(uid))
+      named.push_back(*victim);
+    pods.push_back(&tracked->second.pod);
+  }
+  if (!state.options.tenancy.preempts_by_priority && !named.empty()) return {};
+  if (!within_budgets(state, pods)) return {};
+  const EvictionRules before(state, pod, standing, planner);
+  if (!before.are_loans(named)) return {};
+  if (pod.request.asks.empty()) return uids;
+  const auto* entry = state.ledger.entry(node);
+  if (!state.ready() || entry == nullptr || standing.refusal) return {};
+
+  planner.also_gone = {uids.begin(), uids.end()};
+  const EvictionRules rules(state, pod, standing, planner);
+  const auto plan = planner.cheapest(
+      {entry},
+      [&](const tenancy::Victim& each, const Tracked& tracked) {
+        return each.priority < pod.priority && rules.may_evict(each, tracked);
+      },
+      [&](const Fence& room, tenancy::Victims& more) {
+        // The scheduler can evict only on this node, so the rest is left to our own evictions.
+        return rules.settle(room, more) &&
+               std::ranges::count(more, entry, &tenancy::Victim::entry) == std::ssize(more);
+      });
+  if (!plan ||
+      std::ranges::any_of(pods, [&](const cluster::Pod* each) { return state.in_gang(*each); }))
+    return {};
+  for (const tenancy::Victim& more : plan->victims) uids.push_back(more.holding().owner.uid);
+  return uids;
+}
+
 }  // namespace
 
 bool Engine::State::fits_without(const cluster::Pod& pod, const tenancy::Standing& standing,
                                  const cluster::Ledger::Entry& entry,
                                  const cluster::Ledger::Choice& gone_from_node) {
   if (standing.refusal) return false;
-  std::int64_t headroom = headroom_micro(pod.ref.uid, standing);
+  std::int64_t headroom = standing.limit_micro
+                              ? *standing.limit_micro - ledger.team_micro(standing.team)
+                              : std::numeric_limits<std::int64_t>::max() / 2;
   for (std::size_t at = 0; at < entry.holdings.size(); ++at) {
     const Holding& held = *entry.holdings[at];
     if (held.team == standing.team && gone_from_node(held))
@@ -58,35 +107,33 @@ bool Engine::State::awaits_victims(const cluster::Pod& pod, const tenancy::Stand
   });
 }
 
-std::vector<std::string> Engine::preempt(const cluster::Pod& pod, const Victims& victims,
-                                         Instant now) {
+Victims Engine::preempt(const cluster::Pod& pod, const Victims& victims, Instant now) {
   State& state = *state_;
-
+  const Tracked* tracked = state.track(pod, now);
   const tenancy::Standing standing = state.standing_of(pod);
-  const auto is_protected = [&](const std::string& uid) {
-    const auto victim = state.pods.find(uid);
-    return victim != state.pods.end() && !victim->second.pod.terminating &&
-           !state.standing_of(victim->second.pod).preemptible;
-  };
-  std::vector<std::string> allowed;
-  Victims expected;
+  // A gang's victims are chosen for all of its members at once, and room that is claimed has its
+  // own.
+  const Fence* own = state.fences.find(pod.ref.uid);
+  const bool planned_here =
+      !pod.request.asks.empty() &&
+      (state.in_gang(pod) || (own != nullptr && own->kind == Fence::Kind::claim));
+  Victims allowed;
   std::set<std::string> vetoed;
-  for (const auto& [node, uids] : victims) {
-    if (uids.empty() || std::ranges::any_of(uids, is_protected)) continue;
-    const auto* entry = state.ledger.entry(node);
-    const auto evicted = [&uids = uids](const Holding& held) { return lists(uids, held); };
-    if (!pod.request.asks.empty() && (!state.ready() || entry == nullptr ||
-                                      !state.fits_without(pod, standing, *entry, evicted))) {
+  for (const auto& [node, uids] : planned_here ? Victims{} : victims) {
+    if (auto all = with_further_victims(state, pod, standing, node, uids); !all.empty()) {
+      allowed.emplace(node, std::move(all));
+    } else {
       vetoed.insert(node);
-      continue;
     }
-    allowed.push_back(node);
-    expected.emplace(node, uids);
   }
-  if (!expected.empty()) state.preemptions[pod.ref.uid] = {expected, now + kPreemptionMemory};
+  if (!allowed.empty()) state.preemptions[pod.ref.uid] = {allowed, now + kPreemptionMemory};
   // The scheduler may have seen a pod leave that we still count, and will not ask again by itself.
-  if (allowed.empty() && !vetoed.empty() && state.track(pod, now) != nullptr)
-    state.waiting.add_vetoes(pod, std::move(vetoed));
+  if (allowed.empty() && !vetoed.empty() && tracked != nullptr && !pod.request.asks.empty()) {
+    if (!state.waiting.contains(pod.ref.uid))
+      state.enqueue(pod, standing, {.offered = std::vector<bool>(state.ledger.nodes_seen())});
+    state.waiting.wait_of(pod.ref.uid).vetoed = std::move(vetoed);
+    state.vetoed.insert(pod.ref.uid);
+  }
   return allowed;
 }
 

@@ -15,12 +15,22 @@ bool yields_to(const cluster::Holding& held, const cluster::Pod& pod) {
   return held.state == HoldState::tentative && held.priority <= pod.priority;
 }
 
+std::optional<Refusal> over(const Allowance& allowance, const cluster::NodeState& view,
+                            const placement::Outcome& outcome) {
+  const auto* placed = std::get_if<placement::Placement>(&outcome);
+  if (placed == nullptr) return std::nullopt;
+  if (placed->charge_micro > allowance.headroom_micro) return Refusal::over_quota;
+  if (!allowance.detailed) return std::nullopt;
+  return allowance.check(
+      {*view.node, claims_of(view, allowance.standing->request, placed->grants)});
+}
+
 }  // namespace
 
 bool better(const Candidate& a, const Candidate& b) {
   const auto key = [](const Candidate& candidate) {
-    return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.crowded,
-                      candidate.verdict.cost, candidate.verdict.left_micro,
+    return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.on_home,
+                      candidate.crowded, candidate.verdict.cost, candidate.verdict.left_micro,
                       candidate.entry != nullptr ? candidate.entry->order
                                                  : std::numeric_limits<std::size_t>::max(),
                       candidate.position);
@@ -34,13 +44,41 @@ tenancy::Standing Engine::State::standing_of(const cluster::Pod& pod) const {
   return standing;
 }
 
-std::int64_t Engine::State::headroom_micro(const std::string& uid,
-                                           const tenancy::Standing& standing) const {
-  if (!standing.limit_micro) return std::numeric_limits<std::int64_t>::max() / 2;
-  const cluster::Seat* own = ledger.seat_of(uid);
-  const bool charged = own != nullptr && ledger.holding(uid)->team == standing.team;
-  return *standing.limit_micro - ledger.team_micro(standing.team) +
-         (charged ? own->charge_micro : 0);
+Fenced Engine::State::fences_for(const cluster::Pod& pod, const tenancy::Standing& standing,
+                                 const std::string& node) {
+  Fenced fenced;
+  const auto* owners = fences.on(node);
+  if (owners == nullptr || pod.request.asks.empty()) return fenced;
+  for (const std::string& owner : *owners) {
+    const Fence& fence = *fences.find(owner);
+    if (fence.kind == Fence::Kind::home) {
+      if (standing.shape != nullptr && fence.team == standing.team &&
+          fence.group == standing.shape->name)
+        continue;
+      (standing.preemptible || standing.exempt ? fenced.homes : fenced.firm).push_back(&fence);
+      continue;
+    }
+    if (owner == pod.ref.uid || (!fence.group.empty() && fence.group == pod.gang.name)) continue;
+    const auto outranks = [&] {
+      return std::pair(!is_entitled(pod, standing), -pod.priority) <
+             std::pair(fence.borrows, -fence.priority);
+    };
+    if (fence.kind != Fence::Kind::drain || !(standing.exempt || outranks()))
+      fenced.firm.push_back(&fence);
+  }
+  return fenced;
+}
+
+cluster::NodeState Engine::State::view_for(const Candidate& candidate, const cluster::Pod& pod,
+                                           const tenancy::Standing& standing) {
+  cluster::NodeState view = view_for(*candidate.entry, pod, candidate.contested);
+  const Fenced fenced = fences_for(pod, standing, view.node->name);
+  if (fenced.firm.empty() && fenced.homes.empty()) return view;
+  for (const Fence* fence : fenced.firm) fence->add_to(view.usage);
+  for (const Fence* fence : fenced.homes) {
+    if (!candidate.on_home) fence->add_to(view.usage);
+  }
+  return make_state(view.node, std::move(view.usage), view.overcommitted);
 }
 
 cluster::NodeState Engine::State::view_for(const Ledger::Entry& entry, const cluster::Pod& pod,
@@ -67,7 +105,8 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
                                             std::span<const Ledger::Entry* const> entries) {
   const cluster::Holding* own = ledger.holding(pod.ref.uid);
   const Ledger::Entry* own_entry = own != nullptr ? ledger.entry(own->node) : nullptr;
-  const std::int64_t headroom = headroom_micro(pod.ref.uid, standing);
+  const Allowance allowance = allowance_for(pod, standing);
+  std::unordered_map<base::Fingerprint, std::optional<Refusal>> by_quota;
   const std::set<std::string> crowded = crowded_nodes(pod, standing);
   auto round = scorer.round(standing.request);
   std::vector<Candidate> candidates;
@@ -88,33 +127,33 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
       verdict = round.verdict(view_for(*entry, pod, true));
       candidate.contested = true;
     }
-    if (verdict.charge_micro > std::max<std::int64_t>(headroom, 0)) {
-      verdict = {.refusal = Refusal::over_quota};
+    if (!verdict.refusal && fences.on(entry->state.node->name) != nullptr) {
+      verdict = round.verdict(view_for(candidate, pod, standing));
+      candidate.on_home = verdict.refusal.has_value();
+      if (candidate.on_home) verdict = round.verdict(view_for(candidate, pod, standing));
+      if (verdict.refusal) verdict.refusal = Refusal::kept_for_another;
     }
+    if (verdict.charge_micro > allowance.headroom_micro) verdict = {.refusal = Refusal::over_quota};
+    if (verdict.refusal || !allowance.detailed) continue;
+    const cluster::NodeState view = view_for(candidate, pod, standing);
+    const auto [slot, added] = by_quota.try_emplace(view.fingerprint);
+    if (added)
+      slot->second =
+          over(allowance, view,
+               place(view, standing.request, scorer.objective(), placement::Effort::quick));
+    if (slot->second) verdict = {.refusal = slot->second};
   }
   return candidates;
-}
-
-void Engine::State::wait_for_room(const cluster::Pod& pod, const tenancy::Standing& standing,
-                                  std::span<const Candidate> candidates) {
-  release(pod.ref.uid);
-  Wait wait{.offered = std::vector<bool>(ledger.nodes_seen())};
-  for (const Candidate& candidate : candidates) {
-    if (candidate.entry != nullptr) wait.offered[candidate.entry->order] = true;
-    if (candidate.verdict.refusal == Refusal::over_quota) wait.team = standing.team;
-  }
-  if (!pod.request.asks.empty()) waiting.add(pod, std::move(wait));
 }
 
 placement::Outcome Engine::State::take(const cluster::Pod& pod, const tenancy::Standing& standing,
                                        const Candidate& candidate, HoldState state,
                                        std::optional<Instant> expires) {
   const Ledger::Entry& entry = *candidate.entry;
-  const cluster::NodeState view = view_for(entry, pod, candidate.contested);
+  const cluster::NodeState view = view_for(candidate, pod, standing);
   // Placed afresh, so that no card is ever given out on the word of a cache.
   placement::Outcome outcome = place(view, standing.request, scorer.objective());
-  if (const auto* best = std::get_if<placement::Placement>(&outcome);
-      best != nullptr && best->charge_micro > headroom_micro(pod.ref.uid, standing)) {
+  if (over(allowance_for(pod, standing), view, outcome)) {
     // On cards of several sizes the fuller search may pick dearer ones than the quota was checked
     // for.
     outcome = place(view, standing.request, scorer.objective(), placement::Effort::quick);
@@ -130,15 +169,10 @@ placement::Outcome Engine::State::take(const cluster::Pod& pod, const tenancy::S
       held != nullptr && held->node != view.node->name) {
     release(pod.ref.uid);
   }
-  ledger.hold({.owner = pod.ref,
-               .node = view.node->name,
-               .state = state,
-               .expires = expires,
-               .request = standing.request,
-               .record = describe(*view.node, standing.request, placed->grants),
-               .team = standing.team,
-               .priority = pod.priority,
-               .workload = standing.workload});
+  cluster::Holding holding = holding_for(pod, standing, view.node->name, state);
+  holding.expires = expires;
+  holding.record = describe(*view.node, standing.request, placed->grants);
+  ledger.hold(std::move(holding));
   return outcome;
 }
 

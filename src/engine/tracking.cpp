@@ -9,9 +9,17 @@ using cluster::HoldState;
 /// Longer than any call or watch event is delayed.
 constexpr std::chrono::minutes kMemory{10};
 
+void leave_gang(Engine::State& state, const cluster::Pod& pod) {
+  const auto gang = state.gangs.find(pod.gang.name);
+  if (gang == state.gangs.end()) return;
+  gang->second.erase(pod.ref.uid);
+  if (gang->second.empty()) state.gangs.erase(gang);
+}
+
 }  // namespace
 
 Tracked* Engine::State::track(const cluster::Pod& pod, Instant now) {
+  this->now = now;
   if (gone.contains(pod.ref.uid)) return nullptr;
   const auto [slot, added] = pods.try_emplace(pod.ref.uid);
   Tracked& tracked = slot->second;
@@ -22,18 +30,23 @@ Tracked* Engine::State::track(const cluster::Pod& pod, Instant now) {
       pricing.observe(standing.request);
   }
   // A pod never leaves its node, so a copy without one is older than what we have.
-  if (tracked.pod.node.empty() || !pod.node.empty()) tracked.pod = pod;
+  if (!tracked.pod.node.empty() && pod.node.empty()) return &tracked;
+  if (tracked.pod.gang.name != pod.gang.name) leave_gang(*this, tracked.pod);
+  if (!pod.gang.name.empty()) gangs[pod.gang.name].insert(pod.ref.uid);
+  if (tracked.pod.node.empty() && !pod.node.empty()) tracked.bound_at = now;
+  tracked.pod = pod;
   return &tracked;
 }
 
 void Engine::State::forget(const std::string& uid, Instant now) {
+  this->now = now;
   if (gone.insert(uid).second) gone_until.emplace_back(now + kMemory, uid);
   drop(uid);
 }
 
 void Engine::State::drop(const std::string& uid) {
   if (const auto* held = ledger.holding(uid);
-      held != nullptr && held->state != HoldState::tentative) {
+      held != nullptr && held->state > HoldState::reserved) {
     pricing.observe_departure(held->request);
     const auto* entry = ledger.entry(held->node);
     if (entry != nullptr && entry->state.node->plugin == cluster::Plugin::hami &&
@@ -41,8 +54,17 @@ void Engine::State::drop(const std::string& uid) {
       effects.emplace_back(Unlock{held->node});
     }
   }
+  if (const auto tracked = pods.find(uid); tracked != pods.end()) {
+    const auto* held = ledger.holding(uid);
+    if (held != nullptr && held->state == HoldState::reserved) dissolve_gang(tracked->second.pod);
+    leave_gang(*this, tracked->second.pod);
+  }
   release(uid);
+  unfence(uid);
   waiting.remove(uid);
+  gang_waits.erase(uid);
+  evicting.erase(uid);
+  vetoed.erase(uid);
   settle_at.erase(uid);
   preemptions.erase(uid);
   pods.erase(uid);
@@ -57,16 +79,44 @@ void Engine::State::release(const std::string& uid) {
   ledger.release(uid);
 }
 
+void Engine::State::unfence(const std::string& owner) {
+  const Fence* fence = fences.find(owner);
+  if (fence == nullptr) return;
+  waiting.room_on(fence->node->name);
+  if (fence->kind == Fence::Kind::claim && !fence->team.empty()) waiting.room_in(fence->team);
+  fences.remove(std::string(owner));
+}
+
+void Engine::State::nodes_changed(const std::string& node) {
+  // A fence's claims go by the position of cards, and it may no longer suit its pod.
+  const auto* owners = fences.on(node);
+  for (const std::string& owner : owners != nullptr ? *owners : std::set<std::string>{})
+    unfence(owner);
+  waiting.room_on(node);
+  pricing.mark_stale();
+  nominal.clear();
+  capacity.reset();
+  plan_after = homes_after = {};
+}
+
+cluster::Holding Engine::State::holding_for(const cluster::Pod& pod,
+                                            const tenancy::Standing& standing, std::string node,
+                                            HoldState state) {
+  return {.owner = pod.ref,
+          .node = std::move(node),
+          .state = state,
+          .request = standing.request,
+          .team = standing.team,
+          .priority = pod.priority,
+          .workload = standing.workload,
+          .shape = standing.shape != nullptr ? standing.shape->name : "",
+          .pinned = !standing.preemptible};
+}
+
 void Engine::State::hold_as_bound(const cluster::Pod& pod) {
-  const tenancy::Standing standing = standing_of(pod);
-  cluster::Holding holding{.owner = pod.ref,
-                           .node = pod.node,
-                           .state = pod.terminating ? HoldState::releasing : HoldState::bound,
-                           .request = standing.request,
-                           .record = pod.devices,
-                           .team = standing.team,
-                           .priority = pod.priority,
-                           .workload = standing.workload};
+  cluster::Holding holding = holding_for(pod, standing_of(pod), pod.node,
+                                         pod.terminating ? HoldState::releasing : HoldState::bound);
+  holding.record = pod.devices;
   if (const cluster::Holding* held = ledger.holding(pod.ref.uid)) {
     // Anyone who may edit a pod can change its annotations, but not the devices that it was given.
     const bool settled = held->state == HoldState::bound || held->state == HoldState::releasing;
@@ -80,24 +130,28 @@ void Engine::State::hold_as_bound(const cluster::Pod& pod) {
   }
   ledger.hold(std::move(holding));
   waiting.remove(pod.ref.uid);
+  unfence(pod.ref.uid);
+  gang_waits.erase(pod.ref.uid);
+  if (pod.terminating) evicting.erase(pod.ref.uid);
   settle_at.erase(pod.ref.uid);
   preemptions.erase(pod.ref.uid);
 }
 
 void Engine::put_node(cluster::NodePtr node) {
   const auto* entry = state_->ledger.entry(node->name);
-  if (entry == nullptr || entry->state.node->kind != node->kind ||
-      !std::ranges::equal(entry->state.node->cards, node->cards, {}, &cluster::Card::uuid,
+  const cluster::Node* old = entry != nullptr ? entry->state.node.get() : nullptr;
+  if (old == nullptr || old->kind != node->kind || old->taints != node->taints ||
+      old->labels != node->labels ||
+      !std::ranges::equal(old->cards, node->cards, {}, &cluster::Card::uuid,
                           &cluster::Card::uuid)) {
-    state_->waiting.room_on(node->name);
-    state_->pricing.mark_stale();
+    state_->nodes_changed(node->name);
   }
   state_->ledger.put_node(std::move(node));
 }
 
 void Engine::remove_node(const std::string& name) {
+  state_->nodes_changed(name);
   state_->ledger.remove_node(name);
-  state_->pricing.mark_stale();
 }
 
 void Engine::replace_nodes(std::vector<cluster::NodePtr> nodes) {
@@ -116,7 +170,10 @@ void Engine::put_pod(const cluster::Pod& pod, Instant now) {
   Tracked* tracked = state_->track(pod, now);
   if (tracked == nullptr) return;
   tracked->watched = true;
-  if (!pod.node.empty()) state_->hold_as_bound(pod);
+  if (!pod.node.empty()) return state_->hold_as_bound(pod);
+  // A member without GPUs may be the one that its gang was waiting for.
+  if (!pod.gang.name.empty() && pod.request.asks.empty()) state_->waiting.room_in("");
+  state_->notice(tracked->pod, !state_->pods_listed);
 }
 
 void Engine::introduce(const cluster::Pod& pod, Instant now) {
@@ -134,17 +191,32 @@ void Engine::replace_pods(const std::vector<cluster::Pod>& pods, Instant listed,
   }
   for (const cluster::Pod& pod : pods) missing.erase(pod.ref.uid);
   for (const std::string& uid : missing) state.forget(uid, now);
-  for (const cluster::Pod& pod : pods) {
-    // Room may have appeared for it while no slicefit was there to wake it.
-    const bool left_waiting =
-        !state.pods_listed && pod.unschedulable && pod.node.empty() && !pod.request.asks.empty();
-    if (left_waiting && !state.gone.contains(pod.ref.uid) && !state.waiting.contains(pod.ref.uid)) {
-      state.waiting.add(pod, {.inherited = true});
+  for (const cluster::Pod& pod : pods) put_pod(pod, now);
+  if (!state.pods_listed) {
+    state.waiting.room_anywhere();
+    // Pods were bound before we came, and the latest of them can be no younger than this moment.
+    std::int64_t latest = 0;
+    for (const cluster::Pod& pod : pods) latest = std::max({latest, pod.started, pod.created});
+    for (auto& [uid, tracked] : state.pods) {
+      if (tracked.pod.started > 0)
+        tracked.bound_at = now - std::chrono::seconds(latest - tracked.pod.started);
     }
-    put_pod(pod, now);
   }
-  if (!state.pods_listed) state.waiting.room_anywhere();
   state.pods_listed = true;
+}
+
+void Engine::await_budgets_and_groups() {
+  state_->budgets.reset();
+  state_->group_sizes.reset();
+}
+
+void Engine::set_budgets(std::vector<cluster::Budget> budgets) {
+  state_->budgets = std::move(budgets);
+}
+
+void Engine::set_groups(std::map<std::string, int> sizes) {
+  if (state_->group_sizes != sizes && !state_->gangs.empty()) state_->waiting.room_anywhere();
+  state_->group_sizes = std::move(sizes);
 }
 
 }  // namespace slicefit::engine

@@ -1,6 +1,8 @@
 #include <algorithm>
 
-#include "state.hpp"
+#include <fmt/core.h>
+
+#include "planner.hpp"
 
 namespace slicefit::engine {
 namespace {
@@ -11,7 +13,7 @@ std::vector<NodeVerdict> verdicts_for(Engine::State& state, const cluster::Pod& 
   std::ranges::sort(candidates, better);
   std::vector<NodeVerdict> verdicts;
   for (const Candidate& candidate : candidates) {
-    cluster::NodeState view = Engine::State::view_for(*candidate.entry, pod, candidate.contested);
+    cluster::NodeState view = state.view_for(candidate, pod, standing);
     placement::Outcome outcome =
         candidate.verdict.refusal
             ? *candidate.verdict.refusal
@@ -26,10 +28,103 @@ std::vector<NodeVerdict> verdicts_for(Engine::State& state, const cluster::Pod& 
   return verdicts;
 }
 
+TeamView view_of(Engine::State& state, const tenancy::Team& team) {
+  const cluster::Charge used = state.ledger.use_of(team.name).all.of();
+  return {team, used.micro, used.memory_mib,
+          guaranteed_micro(team, state.total_capacity().memory_mib), state.past_use[team.name]};
+}
+
+KeptView view_of(const Fence& fence) {
+  return {fence.node->name, fence.purpose, fence.charges().of().micro};
+}
+
+/// A pod lacks cards if its quota would allow it, beside the waiting pods of its team before it.
+void add_queue(Engine::State& state, Snapshot& snapshot) {
+  constexpr std::size_t kShown = 20;
+  std::map<std::string, cluster::Charges> ahead;
+  std::map<std::string, std::size_t> waiting;
+  state.each_waiter([&](const cluster::Pod& pod, const Rank& rank) {
+    const tenancy::Standing standing = state.standing_of(pod);
+    ++waiting[standing.team];
+    if (snapshot.queue.size() < kShown)
+      snapshot.queue.push_back({pod.ref, standing.team, size_label(pod.request), rank});
+    const Fence* own = state.fences.find(pod.ref.uid);
+    const bool provided = own != nullptr && own->kind == Fence::Kind::claim;
+    if (standing.refusal || provided || (state.in_gang(pod) && state.waiting_members(pod).empty()))
+      return true;
+    const auto& forms = state.nominal_charges(standing.request);
+    std::int64_t devices = 0;
+    for (const cluster::Ask& ask : pod.request.asks) devices += ask.count;
+    const cluster::Charges more =
+        forms.empty() ? cluster::Charges(devices * cluster::kCardMicro) : forms.front();
+    Allowance allowance = state.allowance_for(pod, standing);
+    allowance.used.add(ahead[standing.team]);
+    if (allowance.check(more)) return true;
+    ahead[standing.team].add(more);
+    const bool one_model =
+        !forms.empty() &&
+        std::ranges::count(forms, more.model(), &cluster::Charges::model) == std::ssize(forms);
+    const auto& named = pod.request.filter.models;
+    snapshot
+        .lacking_micro[one_model ? more.model()
+                                 : (forms.empty() && named.size() == 1 ? named.front() : "any")] +=
+        more.of().micro;
+    return true;
+  });
+  for (TeamView& team : snapshot.teams) team.waiting_pods = waiting[team.team.name];
+}
+
+void add_warnings(Engine::State& state, Snapshot& snapshot) {
+  std::int64_t promised = 0;
+  for (const TeamView& view : snapshot.teams) {
+    promised += view.guaranteed_micro;
+    for (const tenancy::Shape& shape : view.team.shapes) {
+      const auto homes = std::ranges::count_if(state.fences.all(), [&](const auto& each) {
+        return each.second.kind == Fence::Kind::home && each.second.team == view.team.name &&
+               each.second.group == shape.name;
+      });
+      if (homes + state.ledger.use_of(view.team.name).staying.pods_of(shape.name) >= shape.count)
+        continue;
+      snapshot.warnings.push_back(fmt::format(
+          "no node has a place for all of team {}'s guarantee of {}", view.team.name, shape.name));
+    }
+  }
+  if (promised <= state.total_capacity().micro) return;
+  snapshot.warnings.push_back(
+      fmt::format("the teams are guaranteed {:g} cards, but the cluster has {:g}",
+                  cluster::in_cards(promised), cluster::in_cards(state.total_capacity().micro)));
+}
+
+void add_queue_facts(Engine::State& state, const cluster::Pod& pod, Explanation& result) {
+  if (!state.waiting.contains(pod.ref.uid)) return;
+  state.each_waiter([&](const cluster::Pod& each, const Rank&) {
+    ++result.queue_position;
+    return each.ref.uid != pod.ref.uid;
+  });
+  if (const Fence* own = state.fences.find(pod.ref.uid)) result.kept = view_of(*own);
+  if (state.in_gang(pod)) {
+    result.gang_refusal = state.waiting_members(pod).empty()
+                              ? placement::Refusal::gang_incomplete
+                              : placement::Refusal::gang_does_not_fit;
+  }
+  const tenancy::Standing standing = state.standing_of(pod);
+  const Allowance allowance = state.allowance_for(pod, standing);
+  Planner planner(state, pod, standing);
+  planner.weighs_priority = false;
+  const auto plan = planner.cheapest(
+      state.eligible(pod, state.ledger.entries()), [](const auto&, const auto&) { return true; },
+      [&](const Fence& room, auto&) {
+        return !standing.refusal && !allowance.check(room.charges());
+      });
+  for (const tenancy::Victim& victim : plan ? plan->victims : tenancy::Victims{}) {
+    result.in_the_way.push_back({victim.holding().owner, victim.holding().node});
+  }
+}
+
 }  // namespace
 
 Snapshot Engine::snapshot() const {
-  const State& state = *state_;
+  State& state = *state_;
   Snapshot snapshot{.ready = state.ready(),
                     .waiting_pods = state.waiting.size(),
                     .demand_pods = state.pricing.demand_pods(),
@@ -46,8 +141,11 @@ Snapshot Engine::snapshot() const {
     }
   }
   for (const tenancy::Team& team : state.options.tenancy.teams) {
-    snapshot.teams.push_back({team, state.ledger.team_micro(team.name)});
+    snapshot.teams.push_back(view_of(state, team));
   }
+  for (const auto& [owner, fence] : state.fences.all()) snapshot.kept.push_back(view_of(fence));
+  add_queue(state, snapshot);
+  add_warnings(state, snapshot);
   return snapshot;
 }
 
@@ -65,13 +163,10 @@ std::optional<Explanation> Engine::explain(const std::string& ns, const std::str
   if (tracked == nullptr) return std::nullopt;
 
   const cluster::Pod& pod = tracked->pod;
-  Explanation result{.pod = pod,
-                     .queue_position = state.waiting.position(pod.ref.uid),
-                     .waiting_pods = state.waiting.size(),
-                     .bind_error = tracked->bind_error};
-  const auto& teams = state.options.tenancy.teams;
-  const auto team = std::ranges::find(teams, state.standing_of(pod).team, &tenancy::Team::name);
-  if (team != teams.end()) result.team = {*team, state.ledger.team_micro(team->name)};
+  Explanation result{
+      .pod = pod, .waiting_pods = state.waiting.size(), .bind_error = tracked->bind_error};
+  if (const tenancy::Team* team = state.standing_of(pod).quota) result.team = view_of(state, *team);
+  add_queue_facts(state, pod, result);
   const cluster::Holding* held = state.ledger.holding(pod.ref.uid);
   if (held != nullptr && held->state != cluster::HoldState::tentative) {
     result.holding = {held->owner, held->state, *state.ledger.seat_of(pod.ref.uid)};

@@ -13,17 +13,22 @@ constexpr std::size_t kWakesPerRound = 16;
 
 void WaitingPods::add(const cluster::Pod& pod, Wait wait) {
   const auto key = keys_.try_emplace(pod.ref.uid, -pod.priority, pod.created, ++clock_).first;
+  if (queue_.contains(key->second) && wait_of(pod.ref.uid).line != wait.line)
+    leave_line(key->second);
+  lines_[wait.line].pods.emplace(key->second, pod.ref.uid);
   queue_[key->second] = {pod.ref.uid, std::move(wait), clock_};
 }
 
-void WaitingPods::add_vetoes(const cluster::Pod& pod, std::set<std::string> nodes) {
-  if (!contains(pod.ref.uid)) add(pod, {});
-  queue_.at(keys_.at(pod.ref.uid)).wait.vetoed = std::move(nodes);
+void WaitingPods::leave_line(const Key& key) {
+  const auto line = lines_.find(queue_.at(key).wait.line);
+  line->second.pods.erase(key);
+  if (line->second.pods.empty()) lines_.erase(line);
 }
 
 void WaitingPods::remove(const std::string& uid) {
   const auto found = keys_.find(uid);
   if (found == keys_.end()) return;
+  leave_line(found->second);
   queue_.erase(found->second);
   keys_.erase(found);
 }
@@ -48,7 +53,7 @@ bool WaitingPods::has_chance(Waiter& waiter, const Fits& fits) const {
 
 std::vector<std::string> WaitingPods::wake(const Fits& fits) {
   std::vector<std::string> woken;
-  if (node_gains_.empty() && team_gains_.empty() && general_gain_ == 0) return woken;
+  if (!has_gains()) return woken;
   for (auto next = queue_.begin(); next != queue_.end();) {
     if (woken.size() == kWakesPerRound) return woken;
     Waiter& waiter = (next++)->second;
@@ -62,10 +67,11 @@ std::vector<std::string> WaitingPods::wake(const Fits& fits) {
   return woken;
 }
 
-std::size_t WaitingPods::position(const std::string& uid) const {
-  const auto found = keys_.find(uid);
-  if (found == keys_.end()) return 0;
-  return static_cast<std::size_t>(std::distance(queue_.begin(), queue_.find(found->second))) + 1;
+WaitingPods::Gains WaitingPods::take_gains() {
+  Gains gains{.anywhere = std::exchange(general_gain_, 0) > 0};
+  for (const auto& [node, when] : std::exchange(node_gains_, {})) gains.nodes.push_back(node);
+  for (const auto& [team, when] : std::exchange(team_gains_, {})) gains.teams.insert(team);
+  return gains;
 }
 
 }  // namespace slicefit::engine

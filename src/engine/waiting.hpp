@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "slicefit/cluster/pod.hpp"
+#include "slicefit/cluster/holding.hpp"
 
 namespace slicefit::engine {
 
@@ -24,6 +24,9 @@ struct Wait {
   std::set<std::string> vetoed{};
   /// It was waiting before we started, perhaps for another scheduler, so it gets one wake-up only.
   bool inherited = false;
+  /// Equal for pods that are alike in all that the queue sees. If the first gets no room, none
+  /// does.
+  base::Fingerprint line = 0;
 };
 
 /// The pods that we refused, and the room that has appeared since.
@@ -38,9 +41,20 @@ class WaitingPods {
   using Fits = std::function<bool(const std::string& uid, Wait& wait,
                                   const std::vector<std::string>& nodes, bool anywhere)>;
 
+  /// By priority, then age.
+  using Key = std::tuple<std::int64_t, std::int64_t, std::uint64_t>;
+  struct Line {
+    std::map<Key, std::string> pods;
+    cluster::Instant plan_after{};  ///< Until then, evictions are taken to be of no use to it.
+  };
+  /// The room that has appeared.
+  struct Gains {
+    std::vector<std::string> nodes{};
+    std::set<std::string> teams{};
+    bool anywhere = false;
+  };
+
   void add(const cluster::Pod& pod, Wait wait);
-  /// Adds to what the pod already waits for, if anything.
-  void add_vetoes(const cluster::Pod& pod, std::set<std::string> nodes);
   void remove(const std::string& uid);
 
   void room_on(const std::string& node) { node_gains_[node] = ++clock_; }
@@ -52,21 +66,28 @@ class WaitingPods {
 
   [[nodiscard]] std::size_t size() const { return queue_.size(); }
   [[nodiscard]] bool contains(const std::string& uid) const { return keys_.contains(uid); }
-  /// From 1; 0 for a pod that does not wait.
-  [[nodiscard]] std::size_t position(const std::string& uid) const;
+  [[nodiscard]] Wait& wait_of(const std::string& uid) { return queue_.at(keys_.at(uid)).wait; }
+  [[nodiscard]] std::map<base::Fingerprint, Line>& lines() { return lines_; }
+
+  [[nodiscard]] bool has_gains() const {
+    return !node_gains_.empty() || !team_gains_.empty() || general_gain_ > 0;
+  }
+  /// For a caller that hands out the room itself, in place of `wake`.
+  [[nodiscard]] Gains take_gains();
 
  private:
-  using Key = std::tuple<std::int64_t, std::int64_t, std::uint64_t>;
   struct Waiter {
     std::string uid;
     Wait wait;
     std::uint64_t checked = 0;  ///< Room that appeared up to this time has been tried.
   };
 
+  void leave_line(const Key& key);
   [[nodiscard]] bool has_chance(Waiter& waiter, const Fits& fits) const;
 
   std::map<Key, Waiter> queue_;
   std::unordered_map<std::string, Key> keys_;
+  std::map<base::Fingerprint, Line> lines_;
   std::map<std::string, std::uint64_t> node_gains_;
   std::map<std::string, std::uint64_t> team_gains_;
   std::uint64_t general_gain_ = 0;

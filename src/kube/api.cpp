@@ -78,10 +78,21 @@ base::HttpRequest warning_request(const Warning& warning, std::int64_t now) {
                         {"type", "Warning"},
                         {"reason", warning.reason},
                         {"message", warning.message},
-                        {"source", {{"component", "slicefit-agent"}, {"host", warning.node}}},
+                        {"source", {{"component", warning.component}, {"host", warning.node}}},
                         {"count", 1},
                         {"firstTimestamp", time},
                         {"lastTimestamp", time}})};
+}
+
+base::HttpRequest eviction_request(const cluster::PodRef& pod, bool dry_run) {
+  Json options{{"preconditions", {{"uid", pod.uid}}}};
+  if (dry_run) options["dryRun"] = {"All"};
+  return {.method = "POST",
+          .path = pod_path(pod) + "/eviction",
+          .body = dump({{"apiVersion", "policy/v1"},
+                        {"kind", "Eviction"},
+                        {"metadata", {{"name", pod.name}, {"namespace", pod.ns}}},
+                        {"deleteOptions", options}})};
 }
 
 engine::WriteResult result_of(const base::HttpResponse& response) {

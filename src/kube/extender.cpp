@@ -129,11 +129,11 @@ std::string prioritize_reply(const NodesCall& call, std::span<const std::size_t>
   return text + "]";
 }
 
-std::string preempt_reply(const PreemptCall& call, std::span<const std::string> allowed_nodes) {
+std::string preempt_reply(const PreemptCall& call, const engine::Victims& allowed) {
   Json nodes = Json::object();
-  for (const std::string& node : allowed_nodes) {
+  for (const auto& [node, uids] : allowed) {
     Json pods = Json::array();
-    for (const std::string& uid : call.victims.at(node)) pods.push_back({{"UID", uid}});
+    for (const std::string& uid : uids) pods.push_back({{"UID", uid}});
     nodes[node] = {{"Pods", std::move(pods)},
                    {"NumPDBViolations", call.budget_violations.at(node)}};
   }

@@ -21,6 +21,20 @@ void read_gpus(const Field& object, NodeContext& context, cluster::Node& node) {
   if (node.cards.empty() && labels[kDraLabel].text() == "true") node.stack = cluster::Stack::dra;
 }
 
+void read_placement_rules(const Field& object, cluster::Node& node) {
+  node.labels = read_labels(object["metadata"]["labels"]);
+  node.labels.emplace_back(cluster::kNameField, node.name);
+  for (const Field& taint : object["spec"]["taints"].items()) {
+    if (taint["effect"].text() == "PreferNoSchedule" ||
+        taint["key"].text() == cluster::kCordonTaint)
+      continue;
+    node.taints.push_back({taint["key"].text(), taint["value"].text(), taint["effect"].text()});
+  }
+  // The scheduler goes by this field, which the taint only follows.
+  if (object["spec"]["unschedulable"].flag(false))
+    node.taints.push_back({std::string(cluster::kCordonTaint), "", "NoSchedule"});
+}
+
 }  // namespace
 
 std::string maintenance_of(const Field& labels) {
@@ -55,6 +69,7 @@ cluster::NodePtr read_node(const Field& object, NodeContext& context) {
   try {
     cluster::Node with_gpus = node;
     read_gpus(object, context, with_gpus);
+    if (!with_gpus.cards.empty()) read_placement_rules(object, with_gpus);
     return seal(std::move(with_gpus));
   } catch (const base::InputError& error) {
     node.sidelined = error.what();

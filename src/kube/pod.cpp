@@ -38,13 +38,6 @@ std::string daemon_of(const Field& metadata) {
   return {};
 }
 
-std::string controller_of(const Field& metadata) {
-  for (const Field& owner : metadata["ownerReferences"].items()) {
-    if (owner["controller"].flag(false)) return owner["uid"].text();
-  }
-  return {};
-}
-
 /// Empty if the pod may run on any product.
 std::vector<std::string> node_models_of(const Field& spec) {
   if (const Field product = spec["nodeSelector"][kProductLabel]; product.present()) {
@@ -108,8 +101,10 @@ void read_status(const Field& status, cluster::Pod& pod) {
   pod.finished = phase == "Succeeded" || phase == "Failed";
   if (pod.finished) pod.ended = end_of(status);
   for (const Field& condition : status["conditions"].items()) {
+    if (condition["type"].text() == "Ready") pod.ready = condition["status"].text() == "True";
     if (condition["type"].text() != "PodScheduled") continue;
     pod.unschedulable = condition["reason"].text() == "Unschedulable";
+    pod.scheduler_failed = condition["reason"].text() == "SchedulerError";
     if (condition["status"].text() == "True")
       pod.started = time_of(condition["lastTransitionTime"]);
   }
@@ -136,10 +131,8 @@ cluster::Pod read_pod(const Field& object) {
                    .node = spec["nodeName"].text(),
                    .terminating = metadata["deletionTimestamp"].present()};
   read_resources(spec, pod);
-  if (!pod.request.asks.empty()) {
-    pod.node_models = node_models_of(spec);
-    pod.workload = controller_of(metadata);
-  }
+  if (!pod.request.asks.empty()) pod.node_models = node_models_of(spec);
+  read_scheduling(object, pod);
   read_wishes(metadata["annotations"], pod);
   read_status(object["status"], pod);
   if (!pod.node.empty() && !pod.request.asks.empty()) {

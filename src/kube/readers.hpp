@@ -20,6 +20,11 @@ void add_pod(const Field& object, History& history);
 /// Fills in the host resources and asks from a pod's spec, and the problem if there is one.
 void read_resources(const Field& spec, cluster::Pod& pod);
 
+/// Fills in its constraints, gang, controller and labels. Its request must have been read.
+void read_scheduling(const Field& object, cluster::Pod& pod);
+[[nodiscard]] cluster::Labels read_labels(const Field& labels);
+[[nodiscard]] cluster::Budget read_budget(const Field& object);
+
 // One adapter for each node stack. Each fills in the node's GPUs, or throws InputError.
 
 void read_stock_gpus(const Field& object, const NodeContext& context, cluster::Node& node);

@@ -29,7 +29,9 @@ const Collection& collection_of(Kind kind) {
                  "spec.driver=gpu.nvidia.com"},
       Collection{"nodes", "/api/v1/nodes", "metadata.name="},
       Collection{"pods", "/api/v1/pods",
-                 "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName="}};
+                 "status.phase!=Succeeded,status.phase!=Failed,spec.nodeName="},
+      Collection{"poddisruptionbudgets", "/apis/policy/v1/poddisruptionbudgets", ""},
+      Collection{"podgroups", "/apis/scheduling.x-k8s.io/v1alpha1/podgroups", ""}};
   return kCollections.at(static_cast<std::size_t>(kind));
 }
 
@@ -48,6 +50,12 @@ void add_object(Kind kind, const Field& object, NodeContext& context, Change& ch
       change.objects.emplace_back(read_node(object, context));
     } else if (kind == Kind::pods || kind == Kind::own_pods) {
       change.objects.emplace_back(read_pod(object));
+    } else if (kind == Kind::budgets) {
+      change.objects.emplace_back(read_budget(object));
+    } else if (kind == Kind::pod_groups) {
+      change.objects.emplace_back(
+          PodGroup{object["metadata"]["namespace"].text() + "/" + name,
+                   static_cast<int>(object["spec"]["minMember"].integer(0, 1'000'000, 0))});
     } else if (kind == Kind::own_node) {
       change.objects.emplace_back(read_own_node(object["metadata"]));
     } else {
@@ -61,6 +69,10 @@ void add_object(Kind kind, const Field& object, NodeContext& context, Change& ch
 }  // namespace
 
 std::string_view to_string(Kind kind) { return collection_of(kind).name; }
+
+bool is_optional(Kind kind) {
+  return kind == Kind::dra_slices || kind == Kind::budgets || kind == Kind::pod_groups;
+}
 
 std::string Reflector::next_path(std::chrono::seconds watch_for) const {
   const Collection& collection = collection_of(kind_);

@@ -21,7 +21,7 @@ constexpr auto kPageTimeout = 90s;
 constexpr std::chrono::milliseconds kFirstBackoff = 200ms;
 constexpr std::chrono::milliseconds kLongestBackoff = 15s;
 /// How often to look again for an optional API that the cluster does not offer us.
-constexpr auto kAbsentRetry = 60s;
+constexpr auto kAbsentRetry = 15s;
 
 /// From `least` to twice that, so that clients do not come back all at once.
 template <class Duration>
@@ -83,10 +83,11 @@ void follow(Client& api, Reflector reflector, const OnChange& on_change,
     if (lasted) backoff = kFirstBackoff;
     if (cancelled() || (response.ok() && (lasted || !watching))) continue;
     reflector.on_failure(response.status);
-    if (reflector.kind() == kube::Kind::dra_slices &&
-        (response.status == 403 || response.status == 404)) {
+    if (is_optional(reflector.kind()) && (response.status == 403 || response.status == 404)) {
       if (!std::exchange(told_absent, true)) {
-        spdlog::info("DRA nodes are known by their label alone: {}", kube::failure_of(response));
+        spdlog::info("going on without {}: {}", to_string(reflector.kind()),
+                     kube::failure_of(response));
+        on_change({}, listed);
       }
       base::pause(stop, kAbsentRetry);
       continue;

@@ -67,7 +67,7 @@ class Growth {
     if (request.asks.empty() || hopeless_.contains(fingerprint(request))) return false;
     for (std::size_t tried = 0; tried < catalogue_.size(); ++tried) {
       const cluster::NodePtr& model = catalogue_[next_++ % catalogue_.size()];
-      const cluster::NodeState empty = make_state(model, usage_of(*model, {}, {}));
+      const cluster::NodeState empty = cluster::empty_state(model);
       if (!try_place(empty, request, any_objective_, placement::Effort::quick)) continue;
       cluster::Node copy = *model;
       copy.name = fmt::format("\n{}", nodes_.size());  // No trimmed name from a file is like it.

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <queue>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -28,28 +27,39 @@ class Driver {
   [[nodiscard]] std::variant<engine::WriteBinding, placement::Refusal> start(std::size_t pod,
                                                                              double now) {
     auto outcome = engine_->schedule(workload_.pod(pod));
+    if (outcome.index() == 0) started(pod, now);
+    learn();
+    return outcome;
+  }
+
+  /// For a pod that the engine has placed.
+  void started(std::size_t pod, double now) {
     const Arrival& arrival = workload_.arrivals[pod];
-    if (outcome.index() == 0 && arrival.ends != kNever) {
-      endings_.emplace(arrival.ends + (now - arrival.begins), pod);
-    }
-    // There is no request path to keep them off, so prices are learned the moment they are due.
+    if (arrival.ends == kNever) return;
+    ends_[pod] = arrival.ends + (now - arrival.begins);
+    endings_.emplace(ends_[pod], pod);
+  }
+
+  /// For a pod that the engine has evicted.
+  void stopped(std::size_t pod) { endings_.erase({ends_[pod], pod}); }
+
+  /// There is no request path to keep them off, so prices are learned the moment they are due.
+  void learn() {
     for (const engine::Effect& effect : engine_->take_effects()) {
       if (const auto* due = std::get_if<engine::Reprice>(&effect))
         engine_->set_prices(due->solve());
     }
-    return outcome;
   }
 
   void withdraw(std::size_t pod) { engine_->withdraw(std::to_string(pod)); }
 
   [[nodiscard]] double next_ending() const {
-    return endings_.empty() ? kNever : endings_.top().first;
+    return endings_.empty() ? kNever : endings_.begin()->first;
   }
 
   /// Ends the pod whose time comes first, and gives it.
   std::size_t end_next() {
-    const std::size_t pod = endings_.top().second;
-    endings_.pop();
+    const std::size_t pod = endings_.extract(endings_.begin()).value().second;
     withdraw(pod);
     return pod;
   }
@@ -59,7 +69,8 @@ class Driver {
 
   const Workload& workload_;
   std::optional<engine::Engine> engine_;
-  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings_;
+  std::vector<double> ends_ = std::vector<double>(workload_.arrivals.size());
+  std::set<Ending> endings_;
 };
 
 }  // namespace slicefit::replay

@@ -19,6 +19,10 @@ Figure ratio(Part part, Whole whole, double scale = 100) {
   return scale * static_cast<double>(part) / static_cast<double>(whole);
 }
 
+Figure if_any(std::size_t count) {
+  return count > 0 ? Figure(static_cast<double>(count)) : std::nullopt;
+}
+
 constexpr auto kMeasures = std::to_array<Measure>({
     {"allocated_percent", "GPU allocated", "%", 2, true,
      [](const Result& r) -> Figure {
@@ -37,6 +41,11 @@ constexpr auto kMeasures = std::to_array<Measure>({
      [](const Result& r) { return r.mean_wait_seconds; }},
     {"p95_wait_seconds", "95th percentile wait", " s", 1, false,
      [](const Result& r) { return r.p95_wait_seconds; }},
+    {"fairness", "Fairness among teams (Jain)", "", 3, true,
+     [](const Result& r) { return fairness(r.by_team); }},
+    {"moves", "Pods moved", "", 0, false, [](const Result& r) { return if_any(r.moves); }},
+    {"preemptions", "Pods preempted", "", 0, false,
+     [](const Result& r) { return if_any(r.preemptions); }},
     {"stranded_by_fragments", "Cards stranded in fragments", "", 1, false,
      [](const Result& r) -> Figure { return r.level.stranded.by_fragments; }},
     {"stranded_by_host", "Cards stranded by CPU or memory", "", 1, false,
@@ -52,6 +61,31 @@ constexpr auto kMeasures = std::to_array<Measure>({
 });
 
 }  // namespace
+
+std::optional<double> fairness(const std::map<std::string, TeamTally>& teams) {
+  std::vector<TeamTally> rest;
+  double cards = 0;
+  double weights = 0;
+  for (const auto& [name, team] : teams) {
+    if (team.mean_wanted_cards <= 0) continue;
+    rest.push_back(team);
+    cards += team.mean_cards;
+    weights += team.weight;
+  }
+  if (rest.size() < 2 || cards <= 0) return std::nullopt;
+  std::ranges::sort(rest, {},
+                    [](const TeamTally& team) { return team.mean_wanted_cards / team.weight; });
+  double sum = 0;
+  double squares = 0;
+  for (const TeamTally& team : rest) {
+    const double due = std::min(team.mean_wanted_cards, cards * team.weight / weights);
+    cards -= due;
+    weights -= team.weight;
+    sum += team.mean_cards / due;
+    squares += std::pow(team.mean_cards / due, 2);
+  }
+  return sum * sum / (static_cast<double>(rest.size()) * squares);
+}
 
 std::optional<Spread> spread_of(std::span<const double> values) {
   if (values.empty()) return std::nullopt;

@@ -50,6 +50,19 @@ Table size_table(const Study& study, double SizeRow::* figure, std::string_view 
   return table;
 }
 
+Table team_table(const Study& study) {
+  std::map<std::string, std::vector<std::string>> rows;
+  for (std::size_t at = 0; at < study.entries.size() && study.mode != Mode::fill; ++at) {
+    for (const auto& [team, own] : by_team(study.entries[at].runs)) {
+      auto& row = rows.try_emplace(team, std::vector{team, count_text(own.pods)}).first->second;
+      row.push_back(fmt::format("{:.1f} s, {:.1f} cards", own.mean_wait_seconds, own.mean_cards));
+    }
+  }
+  Table table{header({"Team", "Pods"}, study.entries)};
+  for (auto& [team, row] : rows) table.push_back(std::move(row));
+  return table;
+}
+
 Table reason_table(const Study& study) {
   std::map<placement::Refusal, std::vector<std::string>> rows;
   for (std::size_t at = 0; at < study.entries.size(); ++at) {
@@ -108,6 +121,7 @@ std::vector<Section> sections(const Study& study) {
       {"Figures", figures_table(study.entries)},
       {"Pods refused, by size", size_table(study, &SizeRow::refused, "")},
       {"Mean wait, by size", size_table(study, &SizeRow::mean_wait_seconds, " s")},
+      {"Mean wait and use, by team", team_table(study)},
       {"Pods refused, by reason", reason_table(study)}};
   std::erase_if(all, [](const Section& section) { return section.table.size() < 2; });
   return all;

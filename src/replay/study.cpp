@@ -56,8 +56,8 @@ Study study(const Scenario& trace, const Draws& draws, const std::vector<std::st
       floors[seed] = repack_floor_percent(scenario);
       return;
     }
-    const Run own{policies[policy], run.options, run.decisions && seed == 0,
-                  run.pictures && seed == 0, run.progress};
+    const Run own{policies[policy],          run.options,  run.decisions && seed == 0,
+                  run.pictures && seed == 0, run.progress, run.moves};
     if (job % jobs_per_seed % 2 == 0) {
       result.entries[policy].runs[seed] = simulate(scenario, own);
     } else if (with_cards_needed) {
@@ -90,6 +90,22 @@ std::vector<SizeRow> by_size(std::span<const Result> runs) {
                     static_cast<double>(sum.refused) / seeds, sum.waited_seconds / placed});
   }
   std::ranges::sort(rows, {}, [](const SizeRow& row) { return std::tie(row.cards, row.size); });
+  return rows;
+}
+
+std::map<std::string, TeamRow> by_team(std::span<const Result> runs) {
+  std::map<std::string, TeamRow> rows;
+  const double part = 1 / static_cast<double>(runs.size());
+  for (const Result& run : runs) {
+    for (const auto& [team, tally] : run.by_team) {
+      TeamRow& row = rows[team];
+      row.pods += part * static_cast<double>(tally.pods);
+      row.preempted += part * static_cast<double>(tally.preempted);
+      row.mean_wait_seconds += part * tally.waited_seconds /
+                               static_cast<double>(std::max<std::size_t>(1, tally.started));
+      row.mean_cards += part * tally.mean_cards;
+    }
+  }
   return rows;
 }
 

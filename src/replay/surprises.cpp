@@ -16,7 +16,7 @@ constexpr double kOddLoad = 3;
 std::optional<std::string> pods_that_never_fit(const Scenario& trace) {
   std::map<base::Fingerprint, cluster::NodeState> kinds;
   for (const auto& node : trace.nodes) {
-    if (!kinds.contains(node->kind)) kinds[node->kind] = make_state(node, usage_of(*node, {}, {}));
+    if (!kinds.contains(node->kind)) kinds[node->kind] = cluster::empty_state(node);
   }
   const placement::WorthObjective any({}, std::make_shared<placement::Prices>());
   std::map<base::Fingerprint, bool> fits;

@@ -25,7 +25,7 @@ placement::Forecast whole_demand(const Workload& workload) {
 std::vector<cluster::NodeState> empty_states(const std::vector<cluster::NodePtr>& nodes) {
   std::vector<cluster::NodeState> states;
   states.reserve(nodes.size());
-  for (const auto& node : nodes) states.push_back(make_state(node, usage_of(*node, {}, {})));
+  for (const auto& node : nodes) states.push_back(cluster::empty_state(node));
   return states;
 }
 
@@ -50,6 +50,7 @@ Tally::Tally(const Scenario& scenario, const Run& run, const engine::Engine& eng
       sizes_(sizes_of(workload_, scenario.nodes)),
       yardstick_(whole_demand(workload_), empty_states(scenario.nodes)),
       held_micro_(workload_.arrivals.size()),
+      counted_(workload_.arrivals.size()),
       capacity_micro_(capacity_micro(scenario.nodes)) {
   for (const auto& node : scenario.nodes) {
     if (node->fabric) fabrics_[node->name] = node->fabric.get();
@@ -73,6 +74,11 @@ void Tally::advance(double now) {
   }
   const auto inside = [&](double time) { return std::clamp(time, window_begins_, window_ends_); };
   card_seconds_ += in_cards(allocated_micro_) * (inside(now) - inside(now_));
+  for (const auto& [name, cards] : team_cards_) {
+    const double part = span > 0 ? (inside(now) - inside(now_)) / span : 0;
+    result_.by_team[name].mean_cards += part * cards.first;
+    result_.by_team[name].mean_wanted_cards += part * (cards.first + cards.second);
+  }
   now_ = now;
 }
 
@@ -82,6 +88,7 @@ SizeTally& Tally::count(std::size_t pod) {
   SizeTally& tally = result_.by_size[size_label(workload_.row(pod).request)];
   tally.cards = in_cards(size.micro);
   ++tally.pods;
+  if (TeamTally* team = team_of(pod)) ++team->pods;
   return tally;
 }
 
@@ -100,26 +107,65 @@ void Tally::count_links(const engine::WriteBinding& binding) {
 
 void Tally::placed(std::size_t pod, const engine::WriteBinding& binding) {
   if (run_.decisions) result_.decisions.push_back({binding.pod.name, binding.node, binding.record});
-  for (const cluster::Device& device : binding.record) held_micro_[pod] += device.size_micro;
-  allocated_micro_ += held_micro_[pod];
-  if (pod < first_counted_) return;
+  hold(pod, binding.record);
+  if (pod < first_counted_ || counted_[pod]) return;
+  counted_[pod] = true;
   ++result_.placed_pods;
   const double waited = now_ - workload_.arrivals[pod].begins;
   count(pod).waited_seconds += waited;
   if (workload_.mode == Mode::queue && !binding.record.empty()) waits_.push_back(waited);
+  if (TeamTally* team = team_of(pod)) {
+    ++team->started;
+    team->waited_seconds += waited;
+  }
   count_links(binding);
 }
 
 void Tally::refused(std::size_t pod, placement::Refusal refusal) {
-  if (run_.decisions) result_.decisions.push_back({workload_.pod(pod).ref.name, {}, {}});
-  if (pod < first_counted_) return;
+  if (run_.decisions) result_.decisions.push_back({workload_.pod(pod).ref.name, {}, {}, "refused"});
+  if (pod < first_counted_ || counted_[pod]) return;
   ++result_.refused_pods;
   ++result_.refused_by_reason[refusal];
   ++count(pod).refused;
   result_.refused_compute += in_cards(sizes_[workload_.arrivals[pod].row].compute_micro);
 }
 
-void Tally::left(std::size_t pod) { allocated_micro_ -= held_micro_[pod]; }
+void Tally::left(std::size_t pod) { hold(pod, {}); }
+
+TeamTally* Tally::team_of(std::size_t pod) {
+  const cluster::Pod& row = workload_.row(pod);
+  if (row.team.empty() || row.request.asks.empty()) return nullptr;
+  const auto [slot, added] = result_.by_team.try_emplace(row.team);
+  if (const auto* team = added ? run_.options.tenancy.team(row.team) : nullptr)
+    slot->second.weight = team->weight;
+  return &slot->second;
+}
+
+void Tally::hold(std::size_t pod, std::span<const cluster::Device> devices) {
+  std::int64_t micro = 0;
+  for (const cluster::Device& device : devices) micro += device.size_micro;
+  const std::int64_t more = micro - std::exchange(held_micro_[pod], micro);
+  allocated_micro_ += more;
+  if (team_of(pod) != nullptr) team_cards_[workload_.row(pod).team].first += in_cards(more);
+}
+
+void Tally::waits(std::size_t pod, int sign) {
+  if (team_of(pod) == nullptr) return;
+  team_cards_[workload_.row(pod).team].second +=
+      sign * in_cards(sizes_[workload_.arrivals[pod].row].micro);
+}
+
+void Tally::displaced(std::size_t pod, const engine::Eviction& eviction) {
+  const bool moved = eviction.cause == engine::Cause::move;
+  if (run_.decisions) {
+    result_.decisions.push_back({eviction.pod.name, moved ? eviction.to_node : eviction.node,
+                                 eviction.to_devices, moved ? "moved" : "preempted"});
+  }
+  hold(pod, eviction.to_devices);
+  if (now_ < window_begins_) return;
+  ++(moved ? result_.moves : result_.preemptions);
+  if (TeamTally* team = moved ? nullptr : team_of(pod)) ++team->preempted;
+}
 
 void Tally::arrived(std::size_t pod, std::size_t waiting_pods) {
   waiting_pods_ = waiting_pods;
@@ -178,9 +224,8 @@ std::string placements_csv(std::span<const Decision> decisions) {
       cards.push_back(device.card_index);
       if (device.mig_start >= 0) starts.push_back(device.mig_start);
     }
-    text += fmt::format("{},{},{},{},{}\n", csv_cell(decision.pod),
-                        decision.node.empty() ? "refused" : "placed", csv_cell(decision.node),
-                        fmt::join(cards, "|"), fmt::join(starts, "|"));
+    text += fmt::format("{},{},{},{},{}\n", csv_cell(decision.pod), decision.event,
+                        csv_cell(decision.node), fmt::join(cards, "|"), fmt::join(starts, "|"));
   }
   return text;
 }

@@ -19,6 +19,9 @@ class Tally {
   void placed(std::size_t pod, const engine::WriteBinding& binding);
   void refused(std::size_t pod, placement::Refusal refusal);
   void left(std::size_t pod);
+  /// It has begun to wait, with +1, or has ceased to, with -1.
+  void waits(std::size_t pod, int sign);
+  void displaced(std::size_t pod, const engine::Eviction& eviction);
   /// After the pod has been placed, refused or queued.
   void arrived(std::size_t pod, std::size_t waiting_pods);
 
@@ -27,6 +30,9 @@ class Tally {
  private:
   [[nodiscard]] SizeTally& count(std::size_t pod);
   void count_links(const engine::WriteBinding& binding);
+  void hold(std::size_t pod, std::span<const cluster::Device> devices);
+  /// Null for a pod of no team, or without GPUs.
+  [[nodiscard]] TeamTally* team_of(std::size_t pod);
   void sample();
 
   const Workload& workload_;
@@ -38,6 +44,9 @@ class Tally {
   /// The prices of the whole workload, by which every policy's leftovers are judged alike.
   placement::Prices yardstick_;
   std::vector<std::int64_t> held_micro_;
+  std::vector<bool> counted_;  ///< A pod that is preempted and starts again counts once.
+  /// By team: the cards that it holds, and that its waiting pods ask for.
+  std::map<std::string, std::pair<double, double>> team_cards_;
   std::vector<double> waits_;
   Result result_;
 

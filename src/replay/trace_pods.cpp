@@ -67,6 +67,8 @@ cluster::Pod read_pod(const Row& row) {
                    .class_name = std::string(row.text("class")),
                    .team = std::string(row.text("team")),
                    .priority = row.number("priority", Limits::max(), 0, Limits::min())};
+  pod.gang.name = row.text("gang");
+  pod.controller = cluster::Controller::job;  // Any trace pod may move.
   if (auto ask = read_ask(row)) {
     refine(row, *ask);
     pod.shares_time = ask->memory_milli > 0;

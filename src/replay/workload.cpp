@@ -102,6 +102,7 @@ cluster::Pod Workload::pod(std::size_t arrival) const {
   pod.ref.uid = std::to_string(arrival);
   if (const auto copy = arrivals[arrival].copy; copy > 0) {
     pod.ref.name += fmt::format("-copy-{}", copy);
+    pod.gang = {};
   }
   return pod;
 }

@@ -6,6 +6,8 @@
 #include "slicefit/kube/api.hpp"
 #include "slicefit/kube/objects.hpp"
 
+#include "evictor.hpp"
+
 namespace slicefit::server {
 namespace {
 
@@ -35,7 +37,7 @@ Core::Core(engine::Options options, net::Client* api, Metrics& metrics)
 Core::~Core() {
   // Each thread posts to the others' queues, so all have to end before any queue goes.
   ticker_ = {};
-  for (Worker* worker : {&pricer_, &waker_, &settler_}) worker->stop();
+  for (Worker* worker : {&pricer_, &waker_, &settler_, &evictor_}) worker->stop();
 }
 
 engine::FilterReply Core::filter(const kube::NodesCall& call) {
@@ -73,6 +75,11 @@ void Core::dispatch() {
                   [this, pod = to_wake->pod](const auto& stop) { wake(pod, stop); });
     } else if (const auto* to_settle = std::get_if<engine::Settle>(&effect)) {
       settler_.post(to_settle->pod.uid, [this, job = *to_settle](const auto&) { settle(job); });
+    } else if (auto* to_evict = std::get_if<engine::Evict>(&effect)) {
+      const std::string key = to_evict->evictions.front().pod.uid;
+      evictor_.post(key, [this, job = std::move(*to_evict)](const auto&) {
+        evict(job, *this, *api_, metrics_);
+      });
     } else if (const auto* to_unlock = std::get_if<engine::Unlock>(&effect)) {
       waker_.post("node/" + to_unlock->node,
                   [this, node = to_unlock->node](const auto&) { node_locks_->tidy(node); });

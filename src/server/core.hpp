@@ -71,6 +71,7 @@ class Core {
   Worker pricer_;
   Worker waker_;
   Worker settler_;
+  Worker evictor_;
   std::jthread ticker_;
 };
 

@@ -67,6 +67,8 @@ Json verdict_json(const engine::NodeVerdict& verdict) {
 
 /// The remedy for the refusal that came closest to a fit.
 std::string remedy_for(const engine::Explanation& explanation) {
+  if (explanation.kept) return "Wait: room is being kept for it.";
+  if (explanation.gang_refusal) return std::string(text_of(*explanation.gang_refusal).remedy);
   Refusal closest = Refusal::unknown_node;
   for (const engine::NodeVerdict& verdict : explanation.nodes) {
     const auto* refusal = std::get_if<Refusal>(&verdict.outcome);
@@ -112,6 +114,13 @@ std::string explain_json(const engine::Explanation& explanation) {
   if (explanation.queue_position > 0) {
     json["queue"] = {{"position", explanation.queue_position},
                      {"length", explanation.waiting_pods}};
+  }
+  if (explanation.kept) json["kept"] = kept_json(*explanation.kept);
+  if (explanation.gang_refusal)
+    json["gang"] = {{"name", pod.gang.name},
+                    {"reason", text_of(*explanation.gang_refusal).sentence}};
+  for (const engine::Eviction& each : explanation.in_the_way) {
+    json["in_the_way"].push_back({{"pod", each.pod.full_name()}, {"node", each.node}});
   }
   json["remedy"] = remedy_for(explanation);
   json["nodes"] = Json::array();

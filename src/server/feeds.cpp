@@ -56,7 +56,9 @@ Feeds::Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder,
       metrics_(metrics),
       recorder_(recorder),
       catalogue_(std::move(catalogue)) {
-  for (const Kind kind : {Kind::dra_slices, Kind::nodes, Kind::pods}) {
+  core.with([](Engine& engine, Instant) { engine.await_budgets_and_groups(); });
+  for (const Kind kind :
+       {Kind::dra_slices, Kind::budgets, Kind::pod_groups, Kind::nodes, Kind::pods}) {
     threads_.emplace_back([this, kind](const std::stop_token& stop) { run(kind, stop); });
   }
 }
@@ -75,11 +77,37 @@ Feeds::CataloguePtr Feeds::catalogue() {
   return catalogue_;
 }
 
+void Feeds::apply_budgets(Change change) {
+  if (change.type == Change::Type::listed) budgets_.clear();
+  for (cluster::Budget& budget : take_all<cluster::Budget>(change)) {
+    const std::string name = budget.ns + "/" + budget.name;
+    budgets_.erase(name);
+    if (change.type != Change::Type::removed) budgets_.emplace(name, std::move(budget));
+  }
+  std::vector<cluster::Budget> all;
+  all.reserve(budgets_.size());
+  for (const auto& [name, budget] : budgets_) all.push_back(budget);
+  core_.with([&](Engine& engine, Instant) { engine.set_budgets(std::move(all)); });
+}
+
+void Feeds::apply_groups(Change change) {
+  if (change.type == Change::Type::listed) group_sizes_.clear();
+  for (const kube::PodGroup& group : take_all<kube::PodGroup>(change)) {
+    group_sizes_.erase(group.full_name);
+    if (change.type != Change::Type::removed) group_sizes_.emplace(group.full_name, group.size);
+  }
+  core_.with([sizes = group_sizes_](Engine& engine, Instant) mutable {
+    engine.set_groups(std::move(sizes));
+  });
+}
+
 void Feeds::apply(Kind kind, Change change, Instant listed) {
   if (change.type == Change::Type::listed) {
     metrics_.count(Metrics::Counter::lists, std::string(to_string(kind)));
     spdlog::info("listed {} {}", change.objects.size(), to_string(kind));
   }
+  if (kind == Kind::budgets) return apply_budgets(std::move(change));
+  if (kind == Kind::pod_groups) return apply_groups(std::move(change));
   if (recorder_ != nullptr && kind != Kind::dra_slices) recorder_->note(kind, change);
   if (kind == Kind::pods) return apply_pods(core_, std::move(change), listed);
   const std::scoped_lock lock(nodes_mutex_);

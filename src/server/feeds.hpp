@@ -1,6 +1,6 @@
 #pragma once
 
-#include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -13,7 +13,8 @@
 
 namespace slicefit::server {
 
-/// The threads that list and watch nodes, pods and DRA slices, and feed them to the engine.
+/// The threads that list and watch nodes, pods, DRA slices, budgets and PodGroups, and feed them to
+/// the engine.
 class Feeds {
  public:
   using CataloguePtr = std::shared_ptr<const hardware::Catalogue>;
@@ -30,6 +31,8 @@ class Feeds {
  private:
   void run(kube::Kind kind, const std::stop_token& stop);
   void apply(kube::Kind kind, kube::Change change, engine::Instant listed);
+  void apply_budgets(kube::Change change);
+  void apply_groups(kube::Change change);
   [[nodiscard]] CataloguePtr catalogue();
 
   net::Client& api_;
@@ -39,6 +42,9 @@ class Feeds {
   std::mutex nodes_mutex_;  ///< Guards the next two. Taken before the core's.
   CataloguePtr catalogue_;
   kube::NodeIndex nodes_;
+  // Each of the next two belongs to its kind's thread.
+  std::map<std::string, cluster::Budget> budgets_;
+  std::map<std::string, int> group_sizes_;
   std::vector<std::jthread> threads_;
 };
 

@@ -27,7 +27,8 @@ constexpr std::array kCounters{
     CounterSpec{"slicefit_binds_total", "result", "Bind calls, by what came of them."},
     CounterSpec{"slicefit_wakes_total", "result", "Writes that make the scheduler retry a pod."},
     CounterSpec{"slicefit_lists_total", "resource", "Complete lists read from the API server."},
-    CounterSpec{"slicefit_settings_reloads_total", "result", "Changes seen in the settings file."}};
+    CounterSpec{"slicefit_settings_reloads_total", "result", "Changes seen in the settings file."},
+    CounterSpec{"slicefit_evictions_total", "cause", "slicefit's own evictions; or refused."}};
 
 auto& gauge(prometheus::Registry& registry, const char* name, const char* help) {
   return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
@@ -69,10 +70,28 @@ void add_node_gauges(prometheus::Registry& registry, const engine::Snapshot& sna
 void add_team_gauges(prometheus::Registry& registry, const engine::Snapshot& snapshot) {
   auto& used = gauge(registry, "slicefit_team_used_cards", "Capacity that a team's pods hold.");
   auto& limit = gauge(registry, "slicefit_team_limit_cards", "A team's limit.");
-  for (const auto& [team, used_micro] : snapshot.teams) {
-    used.Add({{"team", team.name}}).Set(in_cards(used_micro));
-    if (team.limit_micro) limit.Add({{"team", team.name}}).Set(in_cards(*team.limit_micro));
+  auto& guaranteed = gauge(registry, "slicefit_team_guaranteed_cards", "A team's guarantee.");
+  auto& waiting = gauge(registry, "slicefit_team_waiting_pods", "A team's pods that wait.");
+  for (const engine::TeamView& view : snapshot.teams) {
+    const prometheus::Labels team{{"team", view.team.name}};
+    used.Add(team).Set(in_cards(view.used_micro));
+    guaranteed.Add(team).Set(in_cards(view.guaranteed_micro));
+    waiting.Add(team).Set(static_cast<double>(view.waiting_pods));
+    if (view.team.limit_micro) limit.Add(team).Set(in_cards(*view.team.limit_micro));
   }
+}
+
+void add_shortage_gauges(prometheus::Registry& registry, const engine::Snapshot& snapshot) {
+  auto& lacking = gauge(registry, "slicefit_lacking_cards",
+                        "What waiting pods ask for, of those that their quotas allow.");
+  // An autoscaler has to tell no shortage from no answer.
+  lacking.Add({{"model", "any"}});
+  for (const engine::NodeView& view : snapshot.nodes) {
+    for (const cluster::Card& card : view.state.node->cards)
+      lacking.Add({{"model", card.model->id}});
+  }
+  for (const auto& [model, micro] : snapshot.lacking_micro)
+    lacking.Add({{"model", model}}).Set(in_cards(micro));
 }
 
 }  // namespace
@@ -117,11 +136,12 @@ std::string Metrics::render(const engine::Snapshot& snapshot) const {
   gauge(gauges, "slicefit_ready", "1 once the cluster has been read.")
       .Add({})
       .Set(snapshot.ready ? 1 : 0);
-  gauge(gauges, "slicefit_waiting_pods", "Pods that slicefit refused and that still wait.")
+  gauge(gauges, "slicefit_waiting_pods", "GPU pods that found no room and still wait.")
       .Add({})
       .Set(static_cast<double>(snapshot.waiting_pods));
   add_node_gauges(gauges, snapshot);
   add_team_gauges(gauges, snapshot);
+  add_shortage_gauges(gauges, snapshot);
   const prometheus::TextSerializer text;
   return text.Serialize(families_->registry.Collect()) + text.Serialize(gauges.Collect());
 }

@@ -13,7 +13,7 @@ namespace slicefit::server {
 class Metrics {
  public:
   /// Each counter has one label, whose value `count` takes.
-  enum class Counter : std::uint8_t { refusals, binds, wakes, lists, reloads };
+  enum class Counter : std::uint8_t { refusals, binds, wakes, lists, reloads, evictions };
 
   Metrics();
   Metrics(const Metrics&) = delete;

@@ -39,12 +39,28 @@ Json tenant_json(const engine::TenantView& tenant) {
           {"devices", std::move(devices)}};
 }
 
+Json kept_json(const engine::KeptView& kept) {
+  return {{"node", kept.node}, {"cards", in_cards(kept.micro)}, {"for", kept.purpose}};
+}
+
 Json team_json(const engine::TeamView& view) {
   const auto limit = view.team.limit_micro;
-  return {{"name", view.team.name},
-          {"used", in_cards(view.used_micro)},
-          {"guaranteed", in_cards(view.team.guaranteed_micro)},
-          {"limit", limit ? Json(in_cards(*limit)) : Json()}};
+  Json further = Json::array();
+  for (const tenancy::Bound& bound : view.team.limits) {
+    Json& entry = further.emplace_back(bound.in_memory ? Json{{"memory_mib", bound.amount}}
+                                                       : Json{{"cards", in_cards(bound.amount)}});
+    if (!bound.model.empty()) entry["model"] = bound.model;
+  }
+  return {
+      {"name", view.team.name},
+      {"used", in_cards(view.used_micro)},
+      {"used_memory_mib", view.used_mib},
+      {"guaranteed", in_cards(view.guaranteed_micro)},
+      {"borrowed", in_cards(std::max<std::int64_t>(0, view.used_micro - view.guaranteed_micro))},
+      {"past_use", rounded(view.past_cards)},
+      {"waiting_pods", view.waiting_pods},
+      {"further_limits", std::move(further)},
+      {"limit", limit ? Json(in_cards(*limit)) : Json()}};
 }
 
 }  // namespace slicefit::server

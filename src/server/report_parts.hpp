@@ -18,6 +18,7 @@ using Json = nlohmann::ordered_json;
 
 [[nodiscard]] Json device_json(const cluster::Device& device);
 [[nodiscard]] Json tenant_json(const engine::TenantView& tenant);
+[[nodiscard]] Json kept_json(const engine::KeptView& kept);
 [[nodiscard]] Json team_json(const engine::TeamView& view);
 
 }  // namespace slicefit::server

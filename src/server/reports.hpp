@@ -11,4 +11,6 @@ namespace slicefit::server {
                                       const std::string& settings_error);
 [[nodiscard]] std::string explain_json(const engine::Explanation& explanation);
 
+[[nodiscard]] std::string defrag_json(const std::vector<engine::Evict>& plans, bool applied);
+
 }  // namespace slicefit::server

@@ -8,6 +8,7 @@
 #include "slicefit/base/text.hpp"
 
 #include "binder.hpp"
+#include "report_parts.hpp"
 #include "reports.hpp"
 
 namespace slicefit::server {
@@ -85,6 +86,20 @@ Routes all_routes(Core& core, net::Client* api, Metrics& metrics) {
     const auto allowed = core.with(
         [&](Engine& engine, Instant now) { return engine.preempt(call.pod, call.victims, now); });
     return Reply{.body = kube::preempt_reply(call, allowed)};
+  };
+  // Planning takes the engine's time, so even a plan is not for the read-only port.
+  const auto defrag = [&core, api](bool apply) {
+    if (apply && api == nullptr) throw base::InputError("with --nodes there are no pods to evict");
+    return Reply{.body = defrag_json(core.with([&](Engine& engine, Instant now) {
+                   return engine.defrag(apply, now);
+                 }),
+                                     apply)};
+  };
+  routes.get["/v1/defrag"] = [defrag](const std::string&) { return defrag(false); };
+  routes.post["/v1/defrag"] = [defrag](const std::string& body) {
+    if (body.size() > 100 || Json::parse(body, nullptr, false) != Json{{"apply", true}})
+      throw base::InputError(R"(send {"apply": true}, or GET the plan)");
+    return defrag(true);
   };
   routes.on_answered = [&](const std::string& path, int status,
                            std::chrono::duration<double> took) {

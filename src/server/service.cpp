@@ -10,6 +10,7 @@
 #include "feeds.hpp"
 #include "listener.hpp"
 #include "routes.hpp"
+#include "state_keeper.hpp"
 
 namespace slicefit::server {
 namespace {
@@ -44,6 +45,7 @@ struct Service::Parts {
   std::unique_ptr<Core> core;
   std::unique_ptr<Recorder> recorder;
   std::unique_ptr<Feeds> feeds;
+  std::unique_ptr<StateKeeper> state_keeper;
   std::unique_ptr<Listener> verbs;
   std::unique_ptr<Listener> reads;
   std::jthread settings_watch;
@@ -120,6 +122,10 @@ Service::Service(Options options) : parts_(std::make_unique<Parts>()) {
     parts.recorder->set_tenancy(parts.settings.engine.tenancy);
   }
   if (parts.api) parts.use_cards(parts.settings.cards);
+  if (parts.api && !parts.options.state_config_map.empty()) {
+    parts.state_keeper = std::make_unique<StateKeeper>(
+        kube::parse_state_place(parts.options.state_config_map), *parts.core, *parts.api);
+  }
   std::error_code ignored;
   if (std::filesystem::is_regular_file(file, ignored)) {
     parts.settings_watch = std::jthread(

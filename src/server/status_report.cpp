@@ -98,6 +98,22 @@ Json cliques_json(const engine::Snapshot& snapshot) {
   return cliques;
 }
 
+void add_queue(const engine::Snapshot& snapshot, Json& status) {
+  status["queue"] = status["kept"] = Json::array();
+  for (const engine::WaiterView& each : snapshot.queue) {
+    status["queue"].push_back({{"pod", each.pod.full_name()},
+                               {"team", each.team},
+                               {"gpus", each.size},
+                               {"priority", -each.rank.minus_priority},
+                               {"guaranteed", !each.rank.borrows}});
+  }
+  for (const engine::KeptView& each : snapshot.kept) status["kept"].push_back(kept_json(each));
+  status["lacking_cards"] = Json::object();
+  for (const auto& [model, micro] : snapshot.lacking_micro)
+    status["lacking_cards"][model] = in_cards(micro);
+  status["warnings"] = snapshot.warnings;
+}
+
 }  // namespace
 
 std::string status_json(const engine::Snapshot& snapshot, const std::string& settings_error) {
@@ -138,6 +154,7 @@ std::string status_json(const engine::Snapshot& snapshot, const std::string& set
       {"nodes", std::move(nodes)},
       {"cliques", cliques_json(snapshot)},
       {"teams", std::move(teams)}};
+  add_queue(snapshot, status);
   if (!settings_error.empty()) status["settings_error"] = settings_error;
   return dump(status);
 }

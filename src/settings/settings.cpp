@@ -1,23 +1,24 @@
 #include "slicefit/settings/settings.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include <fmt/core.h>
 #include <yaml-cpp/depthguard.h>
 
 #include "slicefit/base/file.hpp"
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
 
 #include "cards.hpp"
 #include "setting.hpp"
+#include "teams.hpp"
 
 namespace slicefit::settings {
 namespace {
 
 constexpr double kMaxWeight = 1'000;
+constexpr std::int64_t kMaxSeconds = std::int64_t{365} * 86'400;
 constexpr int kMaxMinNodes = 1'000;
-constexpr double kMaxQuotaCards = 1'000'000;
 
 void read_version(const Setting& value) {
   if (value.integer(1, 1'000'000) == kSettingsVersion) return;
@@ -62,37 +63,45 @@ void read_classes(const Setting& map, std::vector<tenancy::WorkClass>& classes) 
     tenancy::WorkClass& work = classes.emplace_back(tenancy::WorkClass{name});
     entry.read({{"isolation", [&](auto& v) { work.isolations = read_isolations(v); }},
                 {"preemptible", [&](auto& v) { work.preemptible = v.flag(); }},
+                {"movable", [&](auto& v) { work.movable = v.flag(); }},
                 {"minNodes",
                  [&](auto& v) { work.min_nodes = static_cast<int>(v.integer(1, kMaxMinNodes)); }}});
   }
 }
 
-std::optional<std::int64_t> read_amount(const Setting& map) {
-  std::optional<std::int64_t> micro;
-  map.read({{"gpus", [&](auto& v) {
-               micro = std::llround(v.number(0, kMaxQuotaCards) * cluster::kCardMicro);
-             }}});
-  return micro;
+std::chrono::seconds read_duration(const Setting& value, std::int64_t least) {
+  const auto seconds = value.text() == "0" ? 0 : base::parse_duration(value.text());
+  if (seconds && *seconds >= least && *seconds <= kMaxSeconds)
+    return std::chrono::seconds(*seconds);
+  throw value.error(fmt::format("{} is not a time such as 90s, 5m or 2h, from {}s to 365d",
+                                base::quote(value.text()), least));
 }
 
-void read_teams(const Setting& list, std::vector<tenancy::Team>& teams) {
-  for (const Setting& entry : list.items()) {
-    tenancy::Team team;
-    entry.read(
-        {{"name", [&](auto& v) { team.name = v.text(); }},
-         {"namespaces", [&](auto& v) { team.namespaces = v.texts(); }},
-         {"guaranteed", [&](auto& v) { team.guaranteed_micro = read_amount(v).value_or(0); }},
-         {"limit", [&](auto& v) { team.limit_micro = read_amount(v); }}});
-    if (team.name.empty()) throw entry.error("a team needs a name");
-    if (std::ranges::count(teams, team.name, &tenancy::Team::name) > 0) {
-      throw entry.error(fmt::format("team {} is given twice", base::quote(team.name)));
-    }
-    if (team.limit_micro && team.guaranteed_micro > *team.limit_micro) {
-      throw entry.error("guaranteed is above limit");
-    }
-    if (team.namespaces.empty()) team.namespaces = {team.name};
-    teams.push_back(std::move(team));
-  }
+void read_queue(const Setting& map, tenancy::Options& options) {
+  map.read({{"reserveAfter",
+             [&](auto& v) {
+               options.reserve_after = base::lower(v.text()) == "never"
+                                           ? std::nullopt
+                                           : std::optional(read_duration(v, 0));
+             }},
+            {"halfLife", [&](auto& v) { options.half_life = read_duration(v, 1); }},
+            {"trustKueue", [&](auto& v) { options.trusts_kueue = v.flag(); }}});
+}
+
+void read_gangs(const Setting& map, tenancy::Options& options) {
+  map.read({{"topologyLabel", [&](auto& v) { options.gang_topology = v.text(); }},
+            {"hold", [&](auto& v) { options.gang_hold = read_duration(v, 1); }}});
+}
+
+void read_preemption(const Setting& map, tenancy::Options& options) {
+  map.read({{"byPriority", [&](auto& v) { options.preempts_by_priority = v.flag(); }},
+            {"minRunTime", [&](auto& v) { options.min_run_time = read_duration(v, 0); }}});
+}
+
+void read_defrag(const Setting& map, tenancy::Options& options) {
+  map.read({{"automatic", [&](auto& v) { options.defrags_by_itself = v.flag(); }},
+            {"movesPerHour",
+             [&](auto& v) { options.moves_per_hour = static_cast<int>(v.integer(0, 10'000)); }}});
 }
 
 YAML::Node load(const std::string& text, const std::string& source) {
@@ -127,8 +136,15 @@ Settings parse_settings(const std::string& text, const std::string& source) {
              {"policy", [&](auto& v) { engine.policy = read_policy(v); }},
              {"fastPath", [&](auto& v) { engine.fast_path = v.flag(); }},
              {"classes", [&](auto& v) { read_classes(v, engine.tenancy.classes); }},
-             {"teams", [&](auto& v) { read_teams(v, engine.tenancy.teams); }},
-             {"cards", [&](auto& v) { settings.cards = read_cards(v); }}});
+             {"cards", [&](auto& v) { settings.cards = read_cards(v); }},
+             {"teams",
+              [&](auto& v) {
+                engine.tenancy.teams = read_teams(v, hardware::Catalogue(settings.cards));
+              }},
+             {"queue", [&](auto& v) { read_queue(v, engine.tenancy); }},
+             {"gangs", [&](auto& v) { read_gangs(v, engine.tenancy); }},
+             {"preemption", [&](auto& v) { read_preemption(v, engine.tenancy); }},
+             {"defrag", [&](auto& v) { read_defrag(v, engine.tenancy); }}});
   return settings;
 }
 

@@ -15,6 +15,7 @@ void apply_class(const cluster::Pod& pod, const Options& options, Standing& stan
     return;
   }
   standing.preemptible = found->preemptible;
+  standing.movable = found->movable.value_or(found->preemptible);
   standing.min_nodes = found->min_nodes;
   if (found->min_nodes > 1 && !pod.request.asks.empty()) standing.workload = pod.workload;
   if (found->isolations.empty()) return;
@@ -36,6 +37,24 @@ void apply_own_isolations(const cluster::Pod& pod, Standing& standing) {
   }
 }
 
+/// Its containers may divide the shape's devices among them in any way.
+bool has_shape(const cluster::Pod& pod, const Shape& shape) {
+  const cluster::Ask& wanted = shape.request.asks.front();
+  const auto& models = pod.request.filter.models;
+  const auto is_shapes_model = [&](const std::string& model) {
+    return hardware::model_key(model) == hardware::model_key(shape.request.filter.models.front());
+  };
+  if (!shape.request.filter.models.empty() && !models.empty() &&
+      std::ranges::none_of(models, is_shapes_model))
+    return false;
+  int devices = 0;
+  for (const cluster::Ask& ask : pod.request.asks) {
+    if (ask.resource != wanted.resource || ask.sized() || ask.count > wanted.count) return false;
+    if (ask.last_phase == pod.request.last_phase()) devices += ask.count;
+  }
+  return devices == wanted.count;
+}
+
 void apply_team(const cluster::Pod& pod, const Options& options, Standing& standing) {
   // A pod from a trace has no namespace, and is taken at its word.
   const auto is_home = [&](const Team& team) {
@@ -52,13 +71,22 @@ void apply_team(const cluster::Pod& pod, const Options& options, Standing& stand
   const auto team = claim_holds ? claimed : home;
   if (team == none) return;
   standing.team = team->name;
-  standing.limit_micro = team->limit_micro;
+  standing.quota = &*team;
+  if (!standing.exempt) standing.limit_micro = team->limit_micro;
+  const auto shape =
+      std::ranges::find_if(team->shapes, [&](const Shape& each) { return has_shape(pod, each); });
+  if (shape != team->shapes.end()) standing.shape = &*shape;
 }
 
 }  // namespace
 
+const Team* Options::team(const std::string& name) const {
+  const auto found = std::ranges::find(teams, name, &Team::name);
+  return found == teams.end() ? nullptr : &*found;
+}
+
 Standing standing_of(const cluster::Pod& pod, const Options& options) {
-  Standing standing{.request = pod.request};
+  Standing standing{.request = pod.request, .exempt = pod.from_kueue && options.trusts_kueue};
   apply_class(pod, options, standing);
   apply_own_isolations(pod, standing);
   apply_team(pod, options, standing);

@@ -55,11 +55,15 @@ class Driver {
   std::vector<std::string> names;
   engine::WriteBinding last_binding;
   std::vector<engine::Settle> settles;
+  std::vector<engine::Eviction> evictions;
 
   void collect() {
     for (const engine::Effect& effect : engine.take_effects()) {
       if (const auto* wake = std::get_if<engine::Wake>(&effect)) woken_.push_back(wake->pod.uid);
       if (const auto* settle = std::get_if<engine::Settle>(&effect)) settles.push_back(*settle);
+      if (const auto* evict = std::get_if<engine::Evict>(&effect)) {
+        evictions.insert(evictions.end(), evict->evictions.begin(), evict->evictions.end());
+      }
       if (const auto* job = std::get_if<engine::Reprice>(&effect)) {
         engine.set_prices(job->solve());
       }

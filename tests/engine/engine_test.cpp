@@ -153,7 +153,7 @@ TEST_CASE("preemption is allowed where it helps, and filter then waits for the v
   for (const char* name : {"a1", "a2", "b1", "b2"}) cluster.run(pod(name, {whole()}));
   const cluster::Pod urgent = pod("urgent", {whole(2)});
   CHECK(cluster.engine.preempt(urgent, {{"a", {"a1", "a2"}}, {"b", {"b1"}}}, cluster.now) ==
-        Names{"a"});
+        Victims{{"a", {"a1", "a2"}}});
   CHECK(cluster.holdings() == 4);
   CHECK(cluster.filter(urgent).ask_again_by);
   CHECK_FALSE(

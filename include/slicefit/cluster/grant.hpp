@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "slicefit/cluster/usage.hpp"
+#include "slicefit/cluster/charge.hpp"
 
 namespace slicefit::cluster {
 
@@ -60,6 +60,7 @@ class Draft {
   [[nodiscard]] hardware::CardSet cards() const;
   /// What the pod takes of one card.
   [[nodiscard]] CardUse claim_on(std::size_t card) const;
+  [[nodiscard]] Claims claims() const;
   /// What the pod counts as in quotas and reports.
   [[nodiscard]] std::int64_t charge_micro() const;
 
@@ -72,6 +73,10 @@ class Draft {
   Usage after_;
   std::vector<Grant> grants_;
 };
+
+/// What a pod takes with grants that were found to fit on `state`.
+[[nodiscard]] Claims claims_of(const NodeState& state, const Request& request,
+                               std::span<const Grant> grants);
 
 /// The indices of a request's asks, those of longer-lived containers first. In this order an init
 /// container finds the devices that it can reuse already chosen.

@@ -37,6 +37,8 @@ struct Holding {
   std::string team{};
   std::int64_t priority = 0;
   std::string workload{};  ///< Set only if the pod's replicas are to span nodes.
+  std::string shape{};     ///< The shape of its team's guarantee that it has, if any.
+  bool pinned = false;     ///< It cannot be preempted.
   /// Kept by the ledger for a pod with no usable record, so that its guessed cards stay put.
   std::vector<Device> estimate{};
 
@@ -61,8 +63,11 @@ struct Seat {
   Accuracy accuracy = Accuracy::enforced;
   /// It lies where its record says, so it would lie there whoever else came or went.
   bool as_recorded = false;
-  std::vector<std::pair<std::size_t, CardUse>> claims{};  ///< What it takes, by card.
+  Claims claims{};
 };
+
+/// What the seat counts as. `node` is null if the ledger does not know it.
+[[nodiscard]] Charges charges_of(const NodePtr& node, const Seat& seat);
 
 struct Seating {
   NodeState state;
@@ -75,6 +80,8 @@ struct Seating {
 
 /// The seat of one more holding on the node, if it lies there as recorded.
 [[nodiscard]] std::optional<Seat> seat_beside(const NodeState& state, const Holding& holding);
+
+void add_to(Usage& usage, const Holding& holding, const Seat& seat);
 
 /// The sum of what the holdings take from their seats.
 [[nodiscard]] Usage usage_of(const Node& node, std::span<const Holding* const> holdings,

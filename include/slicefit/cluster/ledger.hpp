@@ -53,7 +53,15 @@ class Ledger {
 
   [[nodiscard]] const Holding* holding(const std::string& uid) const;
   [[nodiscard]] const Seat* seat_of(const std::string& uid) const;
-  [[nodiscard]] std::int64_t team_micro(const std::string& team) const;
+  [[nodiscard]] std::int64_t team_micro(const std::string& team) const {
+    return use_of(team).all.of().micro;
+  }
+  /// Of the pods with no team, only those that cannot be preempted are counted.
+  [[nodiscard]] const TeamUse& use_of(const std::string& team) const;
+  /// True if a pod that holds GPUs has a lower priority.
+  [[nodiscard]] bool has_priority_below(std::int64_t priority) const {
+    return !priorities_.empty() && priorities_.begin()->first < priority;
+  }
   /// By node, how many of the workload's pods hold room there and are not terminating.
   [[nodiscard]] std::map<std::string, int> replicas(const std::string& workload) const;
 
@@ -67,12 +75,15 @@ class Ledger {
   /// `change` returns true if it has kept the entry's seats right, and else all are laid anew.
   template <class Change>
   void update(const std::string& node, Change change);
+  void count(const std::string& node, const Entry& entry, int sign);
+  void count_priority(const Holding& held, int sign);
   void reseat(Entry& entry);
 
   std::unordered_map<std::string, Entry> entries_;
   std::vector<const Entry*> known_;
   std::unordered_map<std::string, Holding> holdings_;
-  std::unordered_map<std::string, std::int64_t> team_micro_;
+  std::unordered_map<std::string, TeamUse> teams_;
+  std::map<std::int64_t, int> priorities_;
   std::map<std::pair<std::string, std::string>, int> replicas_;  ///< By workload and node.
   std::set<std::pair<Instant, std::string>> expiries_;
   std::set<std::size_t> changed_;

@@ -9,6 +9,7 @@
 
 #include "slicefit/base/hash.hpp"
 #include "slicefit/cluster/device.hpp"
+#include "slicefit/cluster/selector.hpp"
 #include "slicefit/hardware/catalogue.hpp"
 #include "slicefit/hardware/fabric.hpp"
 
@@ -92,7 +93,9 @@ struct Node {
   std::string clique{};          ///< The multi-node NVLink domain, if any.
   std::string sidelined{};       ///< Why the node takes no GPU pods; empty if it does.
   bool soft_taint = false;       ///< It has a PreferNoSchedule taint.
-  std::string locked_by{};       ///< The full name of the pod that holds HAMi's lock on it, if any.
+  Labels labels{};
+  std::vector<Taint> taints{};
+  std::string locked_by{};  ///< The full name of the pod that holds HAMi's lock on it, if any.
   /// On a stock node with an agent: by pod UID, the devices that the plugin really handed out.
   std::map<std::string, std::vector<Device>> observed{};
   base::Fingerprint kind = 0;  ///< Equal for nodes that are built alike. Set by `seal`.

@@ -23,6 +23,17 @@ struct PodRef {
   bool operator==(const PodRef&) const = default;
 };
 
+/// Pods that start all together or not at all.
+struct Gang {
+  std::string name{};      ///< With its namespace; empty for a pod that is in none.
+  int size = 0;            ///< 0 if a PodGroup has to say.
+  std::string topology{};  ///< A node label whose value all members are to share.
+  bool topology_required = false;
+};
+
+/// What makes a pod again once it has been evicted.
+enum class Controller : std::uint8_t { none, job, service };
+
 struct Pod {
   PodRef ref{};
   std::string version{};  ///< The API server's resource version; opaque.
@@ -36,10 +47,21 @@ struct Pod {
   std::int64_t priority = 0;
   std::int64_t created = 0;  ///< Seconds since 1970.
 
-  // Only traces use these five.
+  // These are read only for pods with GPUs.
+  std::string scheduler{};
+  Labels labels{};
+  Constraints constraints{};
+  Gang gang{};
+  Controller controller = Controller::none;
+  bool never_preempts = false;
+  bool from_kueue = false;
+  bool ready = false;
+
+  std::int64_t started = 0;  ///< When it was bound; 0 if it was born on its node, or has none.
+
+  // Only traces use these four.
   bool shares_time =
       false;  ///< Its part of a card is one of time too, which no profile is known to give.
-  std::int64_t started = 0;  ///< When it was bound; 0 if it was born on its node, or has none.
   std::optional<std::int64_t> ended{};  ///< When it finished.
   std::string daemon{};                 ///< Its DaemonSet, or its own name if it is a static pod.
   std::vector<std::string> node_models{};  ///< The GPU products that it selects nodes by.
@@ -53,6 +75,7 @@ struct Pod {
   std::string nominated_node{};
   std::vector<Device> devices{};  ///< Its device record, if it carries one made for it.
   bool unschedulable = false;     ///< A scheduler has tried it and given up for now.
+  bool scheduler_failed = false;  ///< Its last try ended in an error, and the next comes by itself.
   bool admitted = false;          ///< Its kubelet has taken it, and so has asked for its devices.
   bool terminating = false;
   bool finished = false;

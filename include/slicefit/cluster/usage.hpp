@@ -59,6 +59,7 @@ struct NodeState {
 };
 
 [[nodiscard]] NodeState make_state(NodePtr node, Usage usage, bool overcommitted = false);
+[[nodiscard]] NodeState empty_state(const NodePtr& node);
 
 [[nodiscard]] std::int64_t free_micro(const Node& node, const Usage& usage);
 [[nodiscard]] Host free_host(const Node& node, const Usage& usage);

@@ -10,7 +10,7 @@
 #include "slicefit/engine/messages.hpp"
 #include "slicefit/engine/views.hpp"
 #include "slicefit/placement/worth.hpp"
-#include "slicefit/tenancy/tenancy.hpp"
+#include "slicefit/tenancy/quota.hpp"
 
 namespace slicefit::engine {
 
@@ -46,6 +46,12 @@ class Engine {
   /// False until a complete list of nodes and one of pods have come. No GPU is given out before.
   [[nodiscard]] bool ready() const;
 
+  /// Evictions and gangs wait until both of the next two have been called.
+  void await_budgets_and_groups();
+  /// All the disruption budgets; and the sizes of all PodGroups, by full name.
+  void set_budgets(std::vector<cluster::Budget> budgets);
+  void set_groups(std::map<std::string, int> sizes);
+
   // The scheduler's verbs.
 
   /// Passes the nodes where the pod fits, and holds the best one for it. `asked` is when the
@@ -55,9 +61,9 @@ class Engine {
   /// The positions of the nodes where the pod fits, best first.
   [[nodiscard]] std::vector<std::size_t> prioritize(const cluster::Pod& pod,
                                                     std::span<const std::string> nodes);
-  /// The nodes where evicting the victims is allowed and would make the pod fit.
-  [[nodiscard]] std::vector<std::string> preempt(const cluster::Pod& pod, const Victims& victims,
-                                                 Instant now);
+  /// The nodes where evicting the victims is allowed and would make the pod fit, each with any
+  /// further victims that this takes.
+  [[nodiscard]] Victims preempt(const cluster::Pod& pod, const Victims& victims, Instant now);
   /// Checks again that the pod fits, and takes its devices.
   [[nodiscard]] BindStep begin_bind(const cluster::PodRef& pod, const std::string& node);
   void finish_bind(const std::string& uid, WriteResult result, const std::string& error,
@@ -73,6 +79,25 @@ class Engine {
   /// A pod that was given to `schedule` leaves, or gives up.
   void withdraw(const std::string& uid);
 
+  /// As `schedule`, for all of a gang or none of it. Nothing if it does not fit.
+  std::vector<WriteBinding> schedule_gang(std::span<const cluster::Pod> members);
+
+  // The queue's decisions one at a time, for replay. Each is about pods that `schedule` refused.
+
+  /// Lets past use fade, and keeps the guaranteed shapes' places.
+  void advance(Instant now);
+  [[nodiscard]] Rank rank(const cluster::Pod& pod);
+  /// Makes room at once by moving up to `most_moves` pods, or else by evicting. Gives those pods.
+  std::vector<Eviction> make_room(std::span<const cluster::Pod> members, std::size_t most_moves,
+                                  bool may_evict);
+  /// Keeps room for the pods as it comes free. False if enough room is kept for others already.
+  bool reserve(std::span<const cluster::Pod> members);
+  void end_reservations();
+
+  /// The few moves that would admit waiting pods or free whole cards. With `apply` they come out as
+  /// effects too, and are bounded by what is left of the hour's budget.
+  [[nodiscard]] std::vector<Evict> defrag(bool apply, Instant now);
+
   // Time, settings, and answers to effects.
 
   /// Expires holds, and finds the pods to wake. Call it several times a second.
@@ -81,6 +106,10 @@ class Engine {
   void set_prices(placement::PricesPtr prices);
   /// `pod` is the pod as the API server had it after the write, or nothing if it is gone.
   void settled(const Settle& effect, const std::optional<cluster::Pod>& pod, Instant now);
+  /// `shield` keeps the pod from being picked again for a while.
+  void eviction_failed(const std::string& uid, bool shield);
+  [[nodiscard]] const tenancy::PastUse& past_use() const;
+  void set_past_use(tenancy::PastUse past);
   /// The effects that have come up since the last call.
   [[nodiscard]] std::vector<Effect> take_effects();
 

@@ -66,6 +66,27 @@ struct Unlock {
   std::string node;
 };
 
+enum class Cause : std::uint8_t { priority, quota, reclaim, move };
+
+[[nodiscard]] std::string_view to_string(Cause cause);
+
+/// One pod that is to leave its place.
+struct Eviction {
+  cluster::PodRef pod{};
+  std::string node{};
+  Cause cause = Cause::priority;
+  std::string to_node{};  ///< For a move: where its replacement is to go, and on which devices.
+  std::vector<cluster::Device> to_devices{};
+};
+
+/// Effect: evict all of these, or none if the API server would refuse one.
+/// Answer with `Engine::eviction_failed` for each that was not evicted.
+struct Evict {
+  std::optional<cluster::PodRef> for_pod{};  ///< Nothing if it is to free a card.
+  std::string gain{};                        ///< For people: what it makes room for.
+  std::vector<Eviction> evictions{};
+};
+
 /// Effect: learn prices from this snapshot. Answer with `Engine::set_prices`.
 struct Reprice {
   placement::Forecast forecast{};
@@ -75,6 +96,6 @@ struct Reprice {
   [[nodiscard]] placement::PricesPtr solve() const;
 };
 
-using Effect = std::variant<Wake, Settle, Unlock, Reprice>;
+using Effect = std::variant<Wake, Settle, Unlock, Evict, Reprice>;
 
 }  // namespace slicefit::engine

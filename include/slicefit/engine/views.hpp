@@ -2,11 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "slicefit/cluster/holding.hpp"
+#include "slicefit/engine/messages.hpp"
 #include "slicefit/placement/place.hpp"
 #include "slicefit/placement/prices.hpp"
 #include "slicefit/tenancy/tenancy.hpp"
@@ -28,6 +30,34 @@ struct NodeView {
 struct TeamView {
   tenancy::Team team;
   std::int64_t used_micro = 0;
+  std::int64_t used_mib = 0;
+  std::int64_t guaranteed_micro = 0;  ///< Its amounts and shapes together.
+  double past_cards = 0;
+  std::size_t waiting_pods = 0;
+};
+
+/// Where a pod stands among those that wait. Lower goes first, in the order of the members.
+struct Rank {
+  bool borrows = true;  ///< It would not lie within its team's guarantee.
+  std::int64_t minus_priority = 0;
+  bool repairs_nothing = true;  ///< Else its gang runs, and lacks it.
+  double share = 0;             ///< Its team's present and past use, over its weight.
+
+  auto operator<=>(const Rank&) const = default;
+};
+
+struct WaiterView {
+  cluster::PodRef pod{};
+  std::string team{};
+  std::string size{};
+  Rank rank{};
+};
+
+/// Room that is kept from other pods.
+struct KeptView {
+  std::string node{};
+  std::string purpose{};  ///< For people.
+  std::int64_t micro = 0;
 };
 
 struct Snapshot {
@@ -37,6 +67,11 @@ struct Snapshot {
   std::size_t waiting_pods = 0;
   std::size_t demand_pods = 0;
   placement::PricesPtr prices{};
+  std::vector<WaiterView> queue{};  ///< Its first few pods.
+  std::vector<KeptView> kept{};
+  std::vector<std::string> warnings{};
+  /// By model, or "any": what waiting pods ask for and their quotas would allow.
+  std::map<std::string, std::int64_t> lacking_micro{};
 };
 
 struct NodeVerdict {
@@ -51,8 +86,11 @@ struct Explanation {
   std::optional<TeamView> team{};
   std::optional<TenantView> holding{};
   std::string node{};              ///< Where the holding is.
-  std::size_t queue_position = 0;  ///< From 1, by priority and then age; 0 if it does not wait.
+  std::size_t queue_position = 0;  ///< From 1; 0 if it does not wait.
   std::size_t waiting_pods = 0;
+  std::optional<KeptView> kept{};      ///< For it.
+  std::vector<Eviction> in_the_way{};  ///< The cheapest pods whose end would admit it.
+  std::optional<placement::Refusal> gang_refusal{};
   std::string bind_error{};          ///< Why its last bind failed.
   std::vector<NodeVerdict> nodes{};  ///< Best first, refusals last. Empty once it is bound.
 };

@@ -29,15 +29,19 @@ namespace slicefit::kube {
 [[nodiscard]] base::HttpRequest annotate_node_request(
     std::string_view node, const std::map<std::string, std::string>& annotations);
 
-/// An event from a node's agent, about a pod or else the node.
+/// An event about a pod, or else the node.
 struct Warning {
   std::string node{};
   std::optional<cluster::PodRef> pod{};
   std::string reason{};
   std::string message{};
+  std::string component = "slicefit-agent";
 };
 
 [[nodiscard]] base::HttpRequest warning_request(const Warning& warning, std::int64_t now);
+
+/// The API server refuses it with 429 if a disruption budget does not allow it.
+[[nodiscard]] base::HttpRequest eviction_request(const cluster::PodRef& pod, bool dry_run);
 
 /// Whether a write took place. A time-out or a server error says nothing either way.
 [[nodiscard]] engine::WriteResult result_of(const base::HttpResponse& response);

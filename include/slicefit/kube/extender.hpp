@@ -40,8 +40,7 @@ struct PreemptCall {
 /// down.
 [[nodiscard]] std::string prioritize_reply(const NodesCall& call,
                                            std::span<const std::size_t> ranked);
-[[nodiscard]] std::string preempt_reply(const PreemptCall& call,
-                                        std::span<const std::string> allowed_nodes);
+[[nodiscard]] std::string preempt_reply(const PreemptCall& call, const engine::Victims& allowed);
 /// `{"Error": ...}`: the reply to bind, and to any call that cannot be read.
 [[nodiscard]] std::string error_reply(std::string_view error);
 

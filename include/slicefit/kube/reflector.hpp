@@ -12,7 +12,10 @@
 
 namespace slicefit::kube {
 
-enum class Kind : std::uint8_t { nodes, pods, dra_slices, own_node, own_pods };
+enum class Kind : std::uint8_t { nodes, pods, dra_slices, own_node, own_pods, budgets, pod_groups };
+
+/// True if slicefit can do without the kind, should the cluster lack it or not let it be read.
+[[nodiscard]] bool is_optional(Kind kind);
 
 [[nodiscard]] std::string_view to_string(Kind kind);
 
@@ -20,6 +23,11 @@ enum class Kind : std::uint8_t { nodes, pods, dra_slices, own_node, own_pods };
 struct DraSlice {
   std::string name;
   std::string node;
+};
+
+struct PodGroup {
+  std::string full_name;
+  int size = 0;
 };
 
 /// What a node's agent needs to know of its own Node.
@@ -31,7 +39,8 @@ struct OwnNode {
   std::string report;
 };
 
-using Object = std::variant<cluster::NodePtr, cluster::Pod, DraSlice, OwnNode>;
+using Object =
+    std::variant<cluster::NodePtr, cluster::Pod, DraSlice, OwnNode, cluster::Budget, PodGroup>;
 
 struct Change {
   enum class Type : std::uint8_t { listed, put, removed };

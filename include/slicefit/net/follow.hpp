@@ -13,7 +13,7 @@ namespace slicefit::net {
 using OnChange = std::function<void(kube::Change, std::chrono::steady_clock::time_point listed)>;
 
 /// Lists and watches until `stop` is asked for or `outdated` returns true. It logs each failure,
-/// and tries again after a pause.
+/// and tries again after a pause. An optional kind that is not to be had is told as an empty list.
 void follow(Client& api, kube::Reflector reflector, const OnChange& on_change,
             const std::stop_token& stop, const Client::Cancelled& outdated = {});
 

@@ -41,11 +41,15 @@ enum class Refusal : std::uint8_t {
   split_across_numa,
   containers_do_not_fit,
   search_limit,
+  kept_for_another,
   // The pod or its team is the cause, whatever the node.
   bad_request,
   unknown_class,
   foreign_team,
   over_quota,
+  over_guarantee,
+  gang_incomplete,
+  gang_does_not_fit,
   bind_pending,
 };
 

@@ -13,11 +13,12 @@
 
 namespace slicefit::replay {
 
-/// What became of one pod. `node` is empty if it was refused.
+/// What became of one pod.
 struct Decision {
   std::string pod;
   std::string node;
   std::vector<cluster::Device> devices;
+  std::string_view event = "placed";
 };
 
 /// The placements file: `pod,event,node,gpus,mig_start`.
@@ -30,6 +31,21 @@ struct SizeTally {
   std::size_t refused = 0;
   double waited_seconds = 0;  ///< By all that were placed.
 };
+
+/// The GPU pods of one team.
+struct TeamTally {
+  std::size_t pods = 0;
+  std::size_t started = 0;
+  std::size_t preempted = 0;
+  double waited_seconds = 0;  ///< By all that started.
+  double mean_cards = 0;      ///< What it held, and the same with what its waiting pods asked for.
+  double mean_wanted_cards = 0;
+  double weight = 1;
+};
+
+/// Jain's index of what each team held over its due: the weighted max-min fair part of all that was
+/// held, given what each wanted. 1 is fair. Nothing for fewer than two teams.
+[[nodiscard]] std::optional<double> fairness(const std::map<std::string, TeamTally>& teams);
 
 /// The cluster at one point of a run.
 struct Sample {
@@ -51,9 +67,12 @@ struct Result {
 
   std::size_t placed_pods = 0;
   std::size_t refused_pods = 0;
+  std::size_t moves = 0;
+  std::size_t preemptions = 0;
   double asked_compute = 0;  ///< In cards; a MIG instance counts by its compute slices.
   double refused_compute = 0;
   std::map<std::string, SizeTally> by_size{};
+  std::map<std::string, TeamTally> by_team{};
   std::map<placement::Refusal, std::size_t> refused_by_reason{};
 
   std::optional<double> mean_wait_seconds{};  ///< Of the GPU pods placed, in `queue` mode.

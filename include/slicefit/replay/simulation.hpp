@@ -28,6 +28,7 @@ struct Run {
   bool decisions = false;
   bool pictures = false;               ///< The curve and the card map.
   base::Progress* progress = nullptr;  ///< Gets one for each arrival.
+  bool moves = false;                  ///< Up to 3 for every 100 arrivals so far.
 };
 
 /// Throws InputError for a policy that `policy_names` does not list.

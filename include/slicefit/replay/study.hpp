@@ -84,6 +84,15 @@ struct SizeRow {
 
 /// Smallest first.
 [[nodiscard]] std::vector<SizeRow> by_size(std::span<const Result> runs);
+/// One team under one policy, as means over the seeds.
+struct TeamRow {
+  double pods = 0;
+  double preempted = 0;
+  double mean_wait_seconds = 0;
+  double mean_cards = 0;
+};
+
+[[nodiscard]] std::map<std::string, TeamRow> by_team(std::span<const Result> runs);
 [[nodiscard]] std::map<placement::Refusal, double> by_reason(std::span<const Result> runs);
 
 }  // namespace slicefit::replay

@@ -41,6 +41,7 @@ struct Options {
   std::filesystem::path settings_file{};
   std::variant<net::Connection, NodeSource> cluster{};
   std::optional<TraceOptions> trace{};
+  std::string state_config_map{};  ///< NAMESPACE/NAME; empty to keep past use in memory alone.
 };
 
 /// The running extender: its ports, watches and background threads.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,16 +16,39 @@ struct WorkClass {
   std::string name{};
   std::vector<cluster::Isolation> isolations{};  ///< Most wanted first; empty accepts any.
   bool preemptible = true;
-  int min_nodes = 1;  ///< How many nodes the replicas of one workload are to span.
+  int min_nodes = 1;              ///< How many nodes the replicas of one workload are to span.
+  std::optional<bool> movable{};  ///< By defragmentation; as `preemptible` if not given.
 
   bool operator==(const WorkClass&) const = default;
+};
+
+/// A quota in cards or in GPU memory, on one model or on all.
+struct Bound {
+  std::string model{};
+  bool in_memory = false;
+  std::int64_t amount = 0;  ///< Millionths of a card, or MiB.
+
+  bool operator==(const Bound&) const = default;
+};
+
+/// A guarantee of room for `count` pods that each ask for just this on one node.
+struct Shape {
+  std::string name{};  ///< For people, and unique in its team.
+  cluster::Request request{};
+  int count = 1;
+
+  bool operator==(const Shape&) const = default;
 };
 
 struct Team {
   std::string name{};
   std::vector<std::string> namespaces{};
-  std::int64_t guaranteed_micro = 0;
+  std::int64_t guaranteed_micro = 0;  ///< In cards of any model, as is the next.
   std::optional<std::int64_t> limit_micro{};
+  std::vector<Bound> guarantees{};  ///< Those in memory or by model, as are the next.
+  std::vector<Bound> limits{};
+  std::vector<Shape> shapes{};
+  double weight = 1;  ///< Its fair share, beside other teams' weights.
 
   bool operator==(const Team&) const = default;
 };
@@ -34,15 +58,31 @@ struct Options {
   std::vector<WorkClass> classes{};
   std::vector<Team> teams{};
 
+  std::optional<std::chrono::seconds> reserve_after = std::chrono::minutes(1);
+  std::chrono::seconds half_life = std::chrono::hours(1);  ///< Of a team's past use.
+  bool trusts_kueue = true;
+  std::string gang_topology{};  ///< A node label; empty for the NVLink clique.
+  std::chrono::seconds gang_hold = std::chrono::minutes(1);
+  bool preempts_by_priority = true;
+  std::chrono::seconds min_run_time{};
+  bool defrags_by_itself = false;
+  int moves_per_hour = 10;
+
+  /// Null if there is none of that name.
+  [[nodiscard]] const Team* team(const std::string& name) const;
   bool operator==(const Options&) const = default;
 };
 
 /// What the settings make of one pod.
 struct Standing {
-  cluster::Request request{};  ///< With the isolations of its class.
-  std::string team{};          ///< The team that is charged; empty for none.
-  std::optional<std::int64_t> limit_micro{};
+  cluster::Request request{};   ///< With the isolations of its class.
+  std::string team{};           ///< The team that is charged; empty for none.
+  const Team* quota = nullptr;  ///< That team, in the options that the standing was made from.
+  std::optional<std::int64_t> limit_micro{};  ///< Nothing for a pod that is `exempt`.
+  const Shape* shape = nullptr;  ///< The one of the team's shapes that the pod has, if any.
+  bool exempt = false;  ///< Kueue has admitted it, so no quota or queue of ours holds it back.
   bool preemptible = true;
+  bool movable = true;
   int min_nodes = 1;
   std::string workload{};  ///< Empty unless its replicas are to span nodes.
   /// Why it may not be placed anywhere. Never set for a pod without GPUs.

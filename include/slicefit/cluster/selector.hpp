@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+// Kubernetes' own rules for which objects a selector picks and which nodes a pod may run on.
+// kube-scheduler applies them to the pods that it sends us; we need them to plan for other pods.
+namespace slicefit::cluster {
+
+using Labels = std::vector<std::pair<std::string, std::string>>;
+
+/// Null if there is no such label.
+[[nodiscard]] const std::string* find_label(const Labels& labels, std::string_view key);
+
+struct Requirement {
+  enum class Test : std::uint8_t { in, not_in, exists, absent, above, below };
+
+  std::string key{};
+  Test test = Test::in;
+  std::vector<std::string> values{};
+};
+
+/// All of these must hold.
+using Selector = std::vector<Requirement>;
+
+[[nodiscard]] bool selects(const Selector& selector, const Labels& labels);
+
+/// A taint that keeps pods off, or a toleration; in a toleration an empty part matches any.
+struct Taint {
+  std::string key{};
+  std::string value{};
+  std::string effect{};
+  bool any_value = false;
+
+  bool operator==(const Taint&) const = default;
+};
+
+inline constexpr std::string_view kCordonTaint = "node.kubernetes.io/unschedulable";
+/// The label under which a node's name can be selected.
+inline constexpr std::string_view kNameField = "metadata.name";
+
+struct Constraints {
+  std::vector<Selector> terms{};  ///< One of them must select the node, if there are any.
+  std::vector<Taint> tolerations{};
+  /// False if the pod has more, such as volumes or pod affinity, that only the scheduler can check.
+  bool complete = true;
+  std::uint64_t fingerprint = 0;
+};
+
+[[nodiscard]] bool admits(const Labels& labels, const std::vector<Taint>& taints,
+                          const Constraints& constraints);
+
+/// A PodDisruptionBudget.
+struct Budget {
+  std::string ns{};
+  std::string name{};
+  Selector selector{};
+  std::int64_t evictions_allowed = 0;
+};
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,51 @@
+#include "slicefit/cluster/selector.hpp"
+
+#include <algorithm>
+
+#include "slicefit/base/text.hpp"
+
+namespace slicefit::cluster {
+namespace {
+
+bool holds(const Requirement& requirement, const Labels& labels) {
+  using enum Requirement::Test;
+  const std::string* value = find_label(labels, requirement.key);
+  if (value == nullptr) return requirement.test == not_in || requirement.test == absent;
+  if (requirement.test == exists || requirement.test == absent) return requirement.test == exists;
+  if (requirement.test == in || requirement.test == not_in) {
+    return (std::ranges::count(requirement.values, *value) > 0) == (requirement.test == in);
+  }
+  const auto number = base::parse_integer(*value);
+  const auto bound =
+      requirement.values.empty() ? std::nullopt : base::parse_integer(requirement.values[0]);
+  return number && bound && (requirement.test == above ? *number > *bound : *number < *bound);
+}
+
+}  // namespace
+
+const std::string* find_label(const Labels& labels, std::string_view key) {
+  const auto found = std::ranges::find(labels, key, &Labels::value_type::first);
+  return found == labels.end() ? nullptr : &found->second;
+}
+
+bool selects(const Selector& selector, const Labels& labels) {
+  return std::ranges::all_of(selector,
+                             [&](const Requirement& each) { return holds(each, labels); });
+}
+
+bool admits(const Labels& labels, const std::vector<Taint>& taints,
+            const Constraints& constraints) {
+  const auto tolerated = [&](const Taint& taint) {
+    return std::ranges::any_of(constraints.tolerations, [&](const Taint& own) {
+      return (own.key.empty() || own.key == taint.key) &&
+             (own.any_value || own.value == taint.value) &&
+             (own.effect.empty() || own.effect == taint.effect);
+    });
+  };
+  return std::ranges::all_of(taints, tolerated) &&
+         (constraints.terms.empty() ||
+          std::ranges::any_of(constraints.terms,
+                              [&](const Selector& term) { return selects(term, labels); }));
+}
+
+}  // namespace slicefit::cluster

@@ -1,0 +1,60 @@
+#include "slicefit/kube/saved_state.hpp"
+
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/text.hpp"
+
+#include "json.hpp"
+
+namespace slicefit::kube {
+namespace {
+
+constexpr int kStateVersion = 1;
+constexpr const char* kKey = "state.json";
+
+std::string path_of(const StatePlace& place) {
+  return fmt::format("/api/v1/namespaces/{}/configmaps/{}", base::url_escape(place.ns),
+                     base::url_escape(place.name));
+}
+
+}  // namespace
+
+StatePlace parse_state_place(std::string_view text) {
+  const std::vector<std::string> parts = base::split(text, "/");
+  if (parts.size() != 2)
+    throw base::InputError(fmt::format("{} is not NAMESPACE/NAME", base::quote(text)));
+  return {parts[0], parts[1]};
+}
+
+base::HttpRequest get_state_request(const StatePlace& place) { return {.path = path_of(place)}; }
+
+base::HttpRequest save_state_request(const StatePlace& place, const tenancy::PastUse& past) {
+  Json state{{"version", kStateVersion}, {"pastUseMicrocards", Json::object()}};
+  for (const auto& [team, cards] : past)
+    state["pastUseMicrocards"][team] = std::llround(cards * cluster::kCardMicro);
+  return {.method = "PATCH",
+          .path = path_of(place) + "?fieldManager=slicefit&force=true",
+          .body = dump({{"apiVersion", "v1"},
+                        {"kind", "ConfigMap"},
+                        {"metadata", {{"name", place.name}}},
+                        {"data", {{kKey, dump(state)}}}}),
+          .content_type = "application/apply-patch+yaml"};
+}
+
+tenancy::PastUse parse_state(std::string_view config_map_json) {
+  const std::string text =
+      Field(parse_stored_json(config_map_json), "ConfigMap")["data"][kKey].text();
+  if (text.empty()) return {};
+  const Json json = parse_annotation(kKey, text);
+  const Field state(json, kKey);
+  require_version(state, kStateVersion);
+  tenancy::PastUse past;
+  for (const auto& [team, micro] : state["pastUseMicrocards"].members()) {
+    past[team] = cluster::in_cards(micro.integer(0, cluster::kHostCeiling));
+  }
+  return past;
+}
+
+}  // namespace slicefit::kube

@@ -1,0 +1,240 @@
+"""Quotas, queues, gangs, evictions and moves, behind the real scheduler and controllers."""
+
+import json
+import re
+
+from harness.api import NODES, PODS, node_of
+from harness.extender import slicefit
+from harness.objects import GPU, GPU_MEMORY, inventory_node, pod, stock_node
+from harness.process import wait_for
+
+from support import ClusterTest, share, whole
+
+DEPLOYMENTS = "/apis/apps/v1/namespaces/default/deployments"
+REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
+JOBS = "/apis/batch/v1/namespaces/default/jobs"
+BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+EVENTS = "/api/v1/namespaces/default/events"
+CARD = {"memoryMiB": 20000}
+URGENT = {"priorityClassName": "urgent"}
+SLOW_TO_END = {"terminationGracePeriodSeconds": 30}
+
+
+def teams(**quotas):
+    return {"teams": [{"name": name, "namespaces": ["default"], **quota}
+                      for name, quota in quotas.items()]}
+
+
+def of(team):
+    return {"labels": {"slicefit.io/team": team}}
+
+
+def member(name, gang, size):
+    return whole(name, labels={"kueue.x-k8s.io/pod-group-name": gang},
+                 annotations={"kueue.x-k8s.io/pod-group-total-count": str(size)})
+
+
+class Teams(ClusterTest):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.api.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses",
+                     {"metadata": {"name": "urgent"}, "value": 1000})
+
+    def empty_cluster(self, lasting_processes):
+        super().empty_cluster(lasting_processes)
+        for kind in (DEPLOYMENTS, REPLICA_SETS, JOBS, BUDGETS, EVENTS):
+            self.api.call("DELETE", f"{kind}?propagationPolicy=Background")
+
+    def midway(self):
+        """The worst moment for slicefit to be restarted."""
+
+    def deploy(self, template, replicas):
+        """Gives the names of the pods, once they run."""
+        name = template["metadata"].pop("name")
+        template["metadata"]["labels"]["app"] = name
+        self.api.call("POST", DEPLOYMENTS, {"metadata": {"name": name}, "spec": {
+            "replicas": replicas, "selector": {"matchLabels": {"app": name}},
+            "template": {key: template[key] for key in ("metadata", "spec")}}})
+        return self.make_ready(self.running(name, replicas))
+
+    def running(self, prefix, count):
+        def names():
+            found = [each["metadata"]["name"] for each in self.api.items(PODS)
+                     if each["metadata"]["name"].startswith(prefix) and node_of(each)]
+            return len(found) == count and found
+
+        return wait_for(f"{count} pods of {prefix} to be bound", names)
+
+    def make_ready(self, names):
+        for name in names:
+            self.api.call("PATCH", f"{PODS}/{name}/status", {"status": {
+                "phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}})
+        return names
+
+    def evicted(self, count):
+        """Waits for at least that many of slicefit's evictions, and gives their events by pod."""
+        def events():
+            found = [each for each in self.api.items(EVENTS)
+                     if each.get("message", "").startswith("Evicted for")]
+            return len(found) >= count and [found]
+
+        found, = wait_for(f"{count} evictions", events)
+        self.assertEqual(len(found), count, [each["message"] for each in found])
+        return {each["involvedObject"]["name"]: each for each in found}
+
+    def lacking(self):
+        text = self.extender.request("GET", "/metrics")[1]
+        return sum(map(float, re.findall(r"^slicefit_lacking_cards\S* (\S+)$", text, re.M)))
+
+    def waiting(self, count):
+        wait_for(f"{count} waiting pods", lambda: self.extender.status()["waiting_pods"] == count)
+
+    def test_a_pod_of_two_shares_is_charged_for_both(self):
+        self.start(inventory_node("n1", [CARD, CARD]),
+                   settings={"classes": {"fixed": {"preemptible": False}},
+                             **teams(a={"guaranteed": {"gpus": 1}})})
+        limits = {GPU: 2, GPU_MEMORY: 12000}
+        self.create(pod("fixed", limits, labels={"slicefit.io/class": "fixed"}))
+        self.refused("fixed", "may not borrow")
+        self.midway()
+        self.run_pod(pod("borrower", limits))
+        self.assertEqual(self.extender.status()["teams"][0]["used"], 1.2)
+        self.refused("fixed", "")
+
+    def test_a_share_preempts_though_the_scheduler_sees_no_shortage(self):
+        self.start(inventory_node("n1", [CARD]))
+        self.run_pod(share("low", 20000, **SLOW_TO_END))
+        self.create(share("high", 12000, **URGENT))
+        event = self.evicted(1)["low"]
+        self.assertEqual(event["reason"], "Preempted")
+        self.assertIn("pod default/high", event["message"])
+        self.midway()
+        self.api.delete_pod("low")
+        self.assertEqual(self.bound("high"), "n1")
+        self.assert_sound()
+
+    def test_one_loan_is_reclaimed_for_one_pod(self):
+        self.start(stock_node("n1", 11), settings=teams(a={}, b={"guaranteed": {"gpus": 1}}))
+        self.run_burst([whole(f"a{index}", **of("a"), **SLOW_TO_END) for index in range(11)])
+        owner = self.create(whole("owner", **of("b")))
+        (victim, event), = self.evicted(1).items()
+        self.assertEqual(event["reason"], "Reclaimed")
+        self.midway()
+        for _ in range(5):
+            self.assertFalse(self.extender.filter(owner, ["n1"])["NodeNames"])
+        self.api.delete_pod(victim)
+        self.bound("owner")
+        self.evicted(1)
+        self.assertEqual(len(self.api.items(PODS)), 11)
+
+    def test_freed_room_is_held_against_the_victims_replacements(self):
+        self.start(stock_node("n1", 2), settings=teams(a={}, b={"guaranteed": {"gpus": 2}}))
+        self.plane.start_controllers("deployment", "replicaset")
+        first, second = self.deploy(whole("web", **of("a"), **SLOW_TO_END), 2)
+        self.create(whole("owner", 2, **of("b")))
+        self.assertEqual(set(self.evicted(2)), {first, second})
+        self.waiting(3)
+        self.midway()
+        self.api.delete_pod(first)
+        self.create(whole("late", **of("a")))
+        self.refused("late", "kept")
+        self.api.delete_pod(second)
+        self.bound("owner")
+        self.evicted(2)
+        self.assertEqual(list(self.holders()), ["owner"])
+
+    def test_two_gangs_do_not_hold_each_other_up(self):
+        self.start(stock_node("n1", 4), stock_node("n2", 4))
+        for index in range(6):
+            if index == 5:
+                self.waiting(10)
+                self.assertEqual(self.holders(), {})
+                self.midway()
+            for gang in "ab":
+                self.create(member(f"{gang}{index}", gang, 6))
+        first = self.running("a", 6)
+        self.waiting(6)
+        self.assertEqual(set(self.holders()), set(first))
+        for name in first:
+            self.finish(name)
+        self.running("b", 6)
+
+    def test_a_gang_is_repaired_before_another_pod_starts(self):
+        self.start(*(stock_node(f"n{index}", 1) for index in range(4)))
+        self.plane.start_controllers("job")
+        template = member("", "train", 4)
+        del template["metadata"]["name"]
+        template["spec"]["restartPolicy"] = "Never"
+        self.api.call("POST", JOBS, {"metadata": {"name": "train"}, "spec": {
+            "parallelism": 4, "completions": 4, "backoffLimit": 9,
+            "template": {key: template[key] for key in ("metadata", "spec")}}})
+        lost = self.running("train", 4)[0]
+        drained = f"{NODES}/{node_of(self.get(lost))}"
+        self.create(whole("other"))
+        self.api.call("PATCH", drained, {"spec": {"unschedulable": True}})
+        self.api.delete_pod(lost)
+        self.waiting(2)
+        self.midway()
+        self.api.call("PATCH", drained, {"spec": {"unschedulable": False}})
+        self.assertNotIn(lost, self.running("train", 4))
+        self.refused("other", "")
+
+    def test_a_shortage_is_signalled_and_a_quota_wait_is_not(self):
+        self.start(inventory_node("n1", [CARD]), settings=teams(a={}, b={"limit": {"gpus": 0}}))
+        self.run_pod(share("full", 20000, **of("a")))
+        self.create(share("barred", 5000, **of("b")))
+        self.waiting(1)
+        self.assertEqual(self.lacking(), 0)
+        self.create(share("short", 10000, **of("a")))
+        self.waiting(2)
+        self.midway()
+        self.assertEqual(self.lacking(), 0.5)
+
+    def test_a_budget_spares_the_cheaper_victims(self):
+        self.start(inventory_node("n1", [CARD]), inventory_node("n2", [CARD]))
+        self.plane.start_controllers("deployment", "replicaset", "disruption")
+        self.deploy(share("web", 15000), 1)
+        self.run_burst([share("x", 9000), share("y", 9000)])
+        self.api.call("POST", BUDGETS, {"metadata": {"name": "web"}, "spec": {
+            "minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}})
+        self.midway()
+        self.run_pod(share("high", 20000, **URGENT))
+        self.assertEqual(set(self.evicted(2)), {"x", "y"})
+
+    def test_defrag_moves_a_replica_and_admits_the_waiting_pod(self):
+        self.start(inventory_node("n1", [CARD]), inventory_node("n2", [CARD]))
+        self.plane.start_controllers("deployment", "replicaset")
+        self.run_pod(share("filler", 11000))
+        self.deploy(share("web", 8000), 2)
+        self.api.delete_pod("filler")
+        self.create(whole("large"))
+        self.waiting(1)
+        self.midway()
+        self.refused("large", "")
+        plan = wait_for("a plan", lambda: (report := json.loads(slicefit(
+            "defrag", "--server", self.extender.url, "--format", "json")))["pods_admitted"]
+            and report)
+        self.assertEqual(plan["moves"], 1)
+        self.evicted(0)
+        self.assertIn("admits pod default/large",
+                      slicefit("defrag", "--server", self.extender.url, "--apply"))
+        (_, event), = self.evicted(1).items()
+        self.assertEqual(event["reason"], "Moved")
+        freed = self.bound("large")
+        self.assertNotIn(freed, [node_of(self.get(name)) for name in self.running("web", 2)])
+        self.assert_sound()
+
+    def test_a_pod_that_kueue_admitted_is_charged_but_not_held_back(self):
+        self.start(stock_node("n1", 4), settings=teams(a={"limit": {"gpus": 1}}))
+        self.run_pod(whole("admitted", 2, labels={"kueue.x-k8s.io/managed": "true"}))
+        self.midway()
+        self.create(whole("plain"))
+        self.refused("plain", "quota")
+        self.assertEqual(self.extender.status()["teams"][0]["used"], 2)
+
+
+class TeamsRestarted(Teams):
+    def midway(self):
+        self.restart_extender()
+        self.extender.wait_until_ready()
