@@ -129,8 +129,8 @@ MigTable read_mig_table(const Library& library, Device card) {
   }
   if (table.profiles.empty()) throw library.error(kProfileAt.name, kNotSupported);
   // The driver's order is that in which the profiles were invented.
-  std::ranges::stable_sort(table.geometry.profiles, {}, [](const MigProfile& profile) {
-    return std::pair(profile.compute_slices, profile.memory_slices);
+  std::ranges::sort(table.geometry.profiles, {}, [](const MigProfile& profile) {
+    return std::tie(profile.compute_slices, profile.memory_slices, profile.name);
   });
   return table;
 }

@@ -53,8 +53,10 @@ class Landings {
   /// Fences `room` for `owner`, and then a landing for each victim, the largest first.
   bool find(const std::string& owner, Fence room, tenancy::Victims victims) {
     std::vector<const Pod*> pods;
-    std::ranges::stable_sort(victims, std::greater{},
-                             [](const Victim& each) { return each.seat().charge_micro; });
+    std::ranges::sort(victims, {}, [](const Victim& each) {
+      return std::pair(-each.seat().charge_micro, each.at);
+    });
+    pods.reserve(victims.size());
     for (const Victim& victim : victims)
       pods.push_back(&state_.pods.at(victim.holding().owner.uid).pod);
     if (!within_budgets(state_, pods) || !keeps_services_up(state_, pods)) return false;
@@ -146,8 +148,9 @@ std::vector<std::pair<tenancy::Victims, std::size_t>> cards_to_free(Engine::Stat
       }
     }
   }
-  std::ranges::stable_sort(cards, {}, [](const auto& each) {
-    return std::pair(each.first.size(), cost_of(each.first).micro);
+  std::ranges::sort(cards, {}, [](const auto& each) {
+    return std::tuple(each.first.size(), cost_of(each.first).micro, each.first.front().entry->order,
+                      each.second);
   });
   return cards;
 }

@@ -120,8 +120,9 @@ bool EvictionRules::make_quota(const Charges& more, tenancy::Victims& victims) c
         if (may_evict(each, state_.pods.at(held.owner.uid))) own_team_->push_back(each);
       }
     }
-    std::ranges::stable_sort(*own_team_, {},
-                             [](const Victim& each) { return tenancy::cost_of({&each, 1}); });
+    std::ranges::sort(*own_team_, {}, [](const Victim& each) {
+      return std::tuple(tenancy::cost_of({&each, 1}), each.entry->order, each.at);
+    });
   }
   const std::size_t for_room = victims.size();
   for (std::size_t next = 0;

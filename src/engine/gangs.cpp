@@ -104,9 +104,10 @@ bool Engine::State::place_gang(const Members& members, HoldState state,
                                std::optional<Instant> expires) {
   // Large members have the fewest places.
   Members by_size = members;
-  std::ranges::stable_sort(by_size, std::greater{}, [&](const Pod* each) {
+  std::ranges::sort(by_size, {}, [&](const Pod* each) {
     const auto& charges = nominal_charges(standing_of(*each).request);
-    return charges.empty() ? 0 : charges.front().of().micro;
+    return std::tuple(charges.empty() ? 0 : -charges.front().of().micro, each->created,
+                      each->ref.name);
   });
   for (const Entries& domain : domains_for(members)) {
     const auto placed = [&](const Pod* member) {

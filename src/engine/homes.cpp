@@ -88,8 +88,9 @@ void Engine::State::tend_homes() {
     }
   }
   if (now < homes_after) return;
-  std::ranges::stable_sort(homeless, std::greater{}, [](const auto& each) {
-    return each.second->request.asks.front().count;
+  std::ranges::sort(homeless, {}, [](const auto& each) {
+    return std::tuple(-each.second->request.asks.front().count, each.first->name,
+                      each.second->name);
   });
   for (const auto& [team, shape] : homeless) {
     auto home = find_home(*this, *team, *shape);

@@ -93,6 +93,7 @@ std::optional<Plan> Planner::cheapest(const Entries& entries, const MayLeave& ma
     const cluster::NodePtr& node = entry->state.node;
     const auto firm = state_.fences_for(pod_, standing_, node->name).firm;
     std::vector<bool> gone;
+    gone.reserve(entry->holdings.size());
     for (const cluster::Holding* held : entry->holdings) gone.push_back(is_gone(*held));
     const auto without = [&](const tenancy::Victims& victims) {
       cluster::Usage usage{.cards = std::vector<cluster::CardUse>(node->cards.size())};

@@ -104,15 +104,15 @@ void Engine::advance(Instant now) {
 
 Rank Engine::rank(const cluster::Pod& pod) { return state_->rank_of(pod); }
 
-std::vector<Eviction> Engine::make_room(std::span<const cluster::Pod> pods, std::size_t most_moves,
-                                        bool may_evict) {
+std::vector<Eviction> Engine::make_room(std::span<const cluster::Pod> members,
+                                        std::size_t most_moves, bool may_evict) {
   State& state = *state_;
-  const Members members = admit(state, pods);
-  const cluster::Pod& first = *members.front();
+  const Members known = admit(state, members);
+  const cluster::Pod& first = *known.front();
   if (first.request.asks.empty()) return {};
   std::optional<Evict> plan =
-      members.size() == 1 ? state.plan_moves(first, most_moves) : std::nullopt;
-  if (!plan && may_evict && state.has_right_to_evict(first)) plan = state.claim_room(members, true);
+      known.size() == 1 ? state.plan_moves(first, most_moves) : std::nullopt;
+  if (!plan && may_evict && state.has_right_to_evict(first)) plan = state.claim_room(known, true);
   if (!plan) return {};
   for (const Eviction& each : plan->evictions) {
     if (each.cause != Cause::move) {
@@ -128,11 +128,11 @@ std::vector<Eviction> Engine::make_room(std::span<const cluster::Pod> pods, std:
   return plan->evictions;
 }
 
-bool Engine::reserve(std::span<const cluster::Pod> pods) {
+bool Engine::reserve(std::span<const cluster::Pod> members) {
   State& state = *state_;
-  const Fence* own = state.fences.find(pods.front().ref.uid);
+  const Fence* own = state.fences.find(members.front().ref.uid);
   if (own != nullptr && state.now < own->until) return true;
-  return !pods.front().request.asks.empty() && state.drain_for(admit(state, pods));
+  return !members.front().request.asks.empty() && state.drain_for(admit(state, members));
 }
 
 void Engine::end_reservations() {

@@ -13,6 +13,8 @@ namespace {
 using placement::Refusal;
 
 constexpr std::size_t kMovesPerHundred = 3;
+/// Once this many moves have been made, as many are kept back for pods that one move admits.
+constexpr std::size_t kThriftyMoves = 16;
 
 /// Arrivals that start together: one pod, or a gang.
 using Unit = std::vector<std::size_t>;
@@ -100,7 +102,9 @@ class Simulation {
   /// Makes room by moves or evictions if it has to. Pods that it evicts are left in `evicted_`.
   std::optional<Refusal> try_start(const Unit& unit) {
     const auto refusal = place(unit);
-    const std::size_t moves_left = run_.moves ? arrived_ * kMovesPerHundred / 100 - moves_ : 0;
+    std::size_t moves_left = run_.moves ? arrived_ * kMovesPerHundred / 100 - moves_ : 0;
+    if (moves_ >= kThriftyMoves && moves_left < kThriftyMoves)
+      moves_left = std::min<std::size_t>(moves_left, 1);
     const bool may_evict = workload_.mode != Mode::fill;
     if (!refusal || (moves_left == 0 && !may_evict)) return refusal;
     const auto displaced = driver_.engine().make_room(pods_of(unit), moves_left, may_evict);

@@ -124,7 +124,9 @@ TEST_CASE("victims are those of a brute-force search, and always admit their pod
     std::vector<Pod> running;
     for (int index = 0; index < 9; ++index) {
       const std::string name = "p" + std::to_string(index);
-      if (world.start(work(name, share(card_mib / 8 * pick(2, 6)), "", pick(0, 3))).empty()) {
+      Pod tenant = work(name, share(card_mib / 8 * pick(2, 6)), "", pick(0, 3));
+      tenant.never_preempts = true;
+      if (world.start(tenant).empty()) {
         world.end(name);
       } else {
         running.push_back(world.pods[name]);
@@ -152,10 +154,10 @@ TEST_CASE("a team within its guarantee always gets its shape") {
                                  : "guaranteed: {shapes: [{gpus: 4, count: 2}]}"));
     for (int index = 0; index < 16; ++index) {
       const std::string name = "p" + std::to_string(index);
-      Pod other = work(name,
-                       sliced ? mig(one_of<std::string>({"1g.10gb", "2g.20gb", "4g.40gb"}))
-                              : whole(pick(1, 2)),
-                       "a", pick(0, 2));
+      Pod other = work(
+          name,
+          sliced ? mig(one_of<std::string>({"1g.10gb", "2g.20gb", "4g.40gb"})) : whole(pick(1, 2)),
+          "a", pick(0, 2));
       other.class_name = chance(40) ? "fixed" : "";
       if (world.start(other).empty() || chance(20)) world.end(name);
     }

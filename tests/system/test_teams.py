@@ -43,6 +43,9 @@ class Teams(ClusterTest):
 
     def empty_cluster(self, lasting_processes):
         super().empty_cluster(lasting_processes)
+        for left in self.api.items(PODS):
+            self.api.call("PATCH", f"{PODS}/{left['metadata']['name']}",
+                          {"metadata": {"finalizers": None}})
         for kind in (DEPLOYMENTS, REPLICA_SETS, JOBS, BUDGETS, EVENTS):
             self.api.call("DELETE", f"{kind}?propagationPolicy=Background")
 
