@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
@@ -50,7 +51,7 @@ def milliseconds(extender: Extender, probe: Json) -> float:
 def measure(plane: ControlPlane) -> list[tuple[float, float]]:
     def create(path: str, items: list[Json]) -> list[Json]:
         with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(lambda item: plane.api.call("POST", path, item), items))
+            return list(pool.map(partial(plane.api.call, "POST", path), items))
 
     create(NODES, [objects.stock_node(name, 8) for name in NODE_NAMES])
     create(PODS, [pod("running", index, HELD_PER_NODE, nodeName=name)

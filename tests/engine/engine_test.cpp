@@ -145,7 +145,7 @@ TEST_CASE("a quota counts fractions, and wakes its pods when it has room") {
   CHECK(cluster.wait() == Names{"w"});
   options.tenancy.teams.front().limit_micro.reset();
   cluster.engine.configure(options);
-  CHECK(cluster.wait() == Names{"two-at-60", "w"});
+  CHECK(cluster.wait() == Names{"two-at-60"});
 }
 
 TEST_CASE("preemption is allowed where it helps, and filter then waits for the victims") {

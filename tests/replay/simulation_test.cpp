@@ -60,7 +60,7 @@ TEST_CASE("churn goes by creation time, lets pods leave first, and does not retr
 
 TEST_CASE("queued pods start by priority and then age, and run their full duration") {
   const Result result = run(
-      {"n,2,T4"}, work(Mode::queue, {"first,2,1000,,0,10", "old,2,1000,,1,6", "small,1,1000,,2,3",
+      {"n,2,T4"}, work(Mode::queue, {"first,2,1000,,0,10,9", "old,2,1000,,1,6", "small,1,1000,,2,3",
                                      "urgent,1,1000,,3,7,9", "never,3,1000,,4,5"}));
   // At 10 urgent goes first; old no longer fits, so small passes it. Both have left by 14.
   CHECK(story(result) ==
@@ -69,6 +69,31 @@ TEST_CASE("queued pods start by priority and then age, and run their full durati
   CHECK(result.mean_wait_seconds == (0 + 7 + 8 + 13) / 4.0);
   CHECK(result.p95_wait_seconds == 13);
   CHECK(result.refused_by_reason.at(placement::Refusal::too_few_cards) == 1);
+}
+
+TEST_CASE("a preempted pod waits again, and a gang starts whole") {
+  CHECK(story(run({"n,1,T4"}, work(Mode::queue, {"low,1,1000,,0,10", "high,1,1000,,1,2,9"}))) ==
+        "low,placed,n,0, low,preempted,n,, high,placed,n,0, low,placed,n,0, ");
+  const Workload gangs = parse_pods(
+      "name,cpu_milli,memory_mib,num_gpu,gpu_milli,creation_time,deletion_time,gang,team\n"
+      "a1,0,0,1,1000,0,10,a,x\nb1,0,0,1,1000,0,10,b,y\n"
+      "a2,0,0,1,1000,0,10,a,x\nb2,0,0,1,1000,0,10,b,y\n",
+      "pods", Mode::queue);
+  const Result result = run({"n,3,T4"}, gangs);
+  CHECK(story(result) == "a1,placed,n,0, a2,placed,n,1, b1,placed,n,0, b2,placed,n,1, ");
+  CHECK(by_team(std::array{result}).at("y").mean_wait_seconds == 10);
+}
+
+TEST_CASE("a move comes just before the pod that it admits, once 34 pods have earned it") {
+  const auto ending = [](std::size_t idle_rows) {
+    std::vector<std::string> rows(idle_rows, "cpu,0,0,,0,1");
+    rows.insert(rows.end(),
+                {"a,1,400,,1,99", "gone,1,600,,1,2", "b,1,500,,1,99", "whole,1,1000,,3,99"});
+    return story(simulate({nodes({"n,2,T4"}), work(Mode::churn, rows)},
+                          {.policy = "slicefit", .decisions = true, .moves = true}));
+  };
+  CHECK_THAT(ending(30), Catch::EndsWith("a,moved,n,1, whole,placed,n,0, "));
+  CHECK_THAT(ending(29), Catch::EndsWith("b,placed,n,1, whole,refused,,, "));
 }
 
 TEST_CASE("pods of the warm-up hold their cards but are not counted") {

@@ -15,6 +15,12 @@ REPLICA_SETS = "/apis/apps/v1/namespaces/default/replicasets"
 JOBS = "/apis/batch/v1/namespaces/default/jobs"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 EVENTS = "/api/v1/namespaces/default/events"
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+POD_GROUP_DEFINITION = {"metadata": {"name": "podgroups.scheduling.x-k8s.io"}, "spec": {
+    "group": "scheduling.x-k8s.io", "scope": "Namespaced",
+    "names": {"plural": "podgroups", "kind": "PodGroup"},
+    "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": {
+        "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}]}}
 CARD = {"memoryMiB": 20000}
 URGENT = {"priorityClassName": "urgent"}
 SLOW_TO_END = {"terminationGracePeriodSeconds": 30}
@@ -163,6 +169,24 @@ class Teams(ClusterTest):
             self.finish(name)
         self.running("b", 6)
 
+    def test_a_pod_group_stays_in_one_rack(self):
+        self.api.call("POST", DEFINITIONS, POD_GROUP_DEFINITION)
+        self.addCleanup(self.api.call, "DELETE", f"{DEFINITIONS}/podgroups.scheduling.x-k8s.io")
+        self.plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        self.api.call("POST", "/apis/scheduling.x-k8s.io/v1alpha1/namespaces/default/podgroups", {
+            "apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup",
+            "metadata": {"name": "g"}, "spec": {"minMember": 3}})
+        self.start(stock_node("a1", 2, {"rack": "a"}), stock_node("b1", 1, {"rack": "b"}),
+                   stock_node("b2", 2, {"rack": "b"}),
+                   settings={"gangs": {"topologyLabel": "rack"}})
+        members = [whole(f"g{index}", labels={"scheduling.x-k8s.io/pod-group": "g"})
+                   for index in range(3)]
+        self.create(members[0])
+        self.refused("g0", "other pods of its gang")
+        self.midway()
+        self.assertEqual(sorted([*self.run_burst(members[1:]), self.bound("g0")]),
+                         ["b1", "b2", "b2"])
+
     def test_a_gang_is_repaired_before_another_pod_starts(self):
         self.start(*(stock_node(f"n{index}", 1) for index in range(4)))
         self.plane.start_controllers("job")
@@ -241,3 +265,20 @@ class TeamsRestarted(Teams):
     def midway(self):
         self.restart_extender()
         self.extender.wait_until_ready()
+
+
+class SavedState(ClusterTest):
+    def test_past_use_is_read_and_kept_up(self):
+        maps = "/api/v1/namespaces/slicefit/configmaps"
+        self.api.call("POST", maps, {"metadata": {"name": "slicefit-state"}, "data": {
+            "state.json": json.dumps({"version": 1, "pastUseMicrocards": {"a": 4_000_000}})}})
+        settings = self.plane.folder / "teams.yaml"
+        settings.write_text(json.dumps(teams(a={})))
+        self.plane.start_extender("--config", settings, "--state", "slicefit/slicefit-state",
+                                  kubeconfig=self.plane.scheduler_kubeconfig)
+
+        def faded():
+            saved = json.loads(self.api.call("GET", f"{maps}/slicefit-state")["data"]["state.json"])
+            return 3_900_000 < saved["pastUseMicrocards"]["a"] < 4_000_000
+
+        wait_for("the past use to be saved, a little faded", faded)

@@ -1,0 +1,58 @@
+#include "slicefit/kube/objects.hpp"
+#include "slicefit/kube/saved_state.hpp"
+
+#include "support/builders.hpp"
+#include "support/property.hpp"
+
+using namespace slicefit;
+using namespace slicefit::kube;
+using namespace slicefit::test;
+
+namespace {
+
+cluster::Pod gpu_pod(const std::string& labels, const std::string& spec = "") {
+  return parse_pod(
+      R"({"metadata":{"name":"p","namespace":"ns","labels":{)" + labels + R"(}},"spec":{)" + spec +
+      R"("containers":[{"name":"c","resources":{"limits":{"nvidia.com/gpu":"1"}}}]}})");
+}
+
+}  // namespace
+
+TEST_CASE("a gang is named in either convention, and a bad size is the pod's problem") {
+  const std::string kueue =
+      R"("kueue.x-k8s.io/pod-group-name":"g","kueue.x-k8s.io/pod-group-total-count":)";
+  CHECK(gpu_pod(kueue + R"("4")").gang.size == 4);
+  CHECK_THAT(gpu_pod(kueue + R"("four")").problem, Catch::Contains("size of its gang"));
+  const cluster::Gang gang = gpu_pod(R"("scheduling.x-k8s.io/pod-group":"g")").gang;
+  CHECK(std::pair(gang.name, gang.size) == std::pair(std::string("ns/g"), 0));
+}
+
+TEST_CASE("selectors, affinity and taints decide where a pod is planned") {
+  const auto constraints = gpu_pod("", R"("nodeSelector":{"pool":"gpu"},
+      "tolerations":[{"key":"gpu","operator":"Exists"}],
+      "affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{
+        "nodeSelectorTerms":[{"matchExpressions":[{"key":"zone","operator":"In","values":["a"]}]},
+          {"matchExpressions":[{"key":"size","operator":"Gt","values":["4"]}]}]}}},)")
+                               .constraints;
+  const auto admits = [&](const cluster::Labels& labels, const std::string& taint = "gpu") {
+    return cluster::admits(labels, {{taint, "x", "NoSchedule"}}, constraints);
+  };
+  CHECK(constraints.complete);
+  CHECK(admits({{"pool", "gpu"}, {"zone", "a"}}));
+  CHECK(admits({{"pool", "gpu"}, {"size", "10"}}));
+  CHECK_FALSE(admits({{"pool", "gpu"}, {"size", "4"}}));
+  CHECK_FALSE(admits({{"zone", "a"}}));
+  CHECK_FALSE(admits({{"pool", "gpu"}, {"zone", "a"}}, "other"));
+  CHECK_FALSE(gpu_pod("", R"("volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"c"}}],)")
+                  .constraints.complete);
+}
+
+TEST_CASE("saved state is read back whole, and a newer version is refused") {
+  rc::prop("for any teams", [] {
+    tenancy::PastUse past;
+    for (int left = pick(0, 5); left > 0; --left)
+      past["team \"" + std::to_string(left)] = pick(0, 1'000'000) / 4.0;
+    RC_ASSERT(parse_state(save_state_request({"ns", "name"}, past).body) == past);
+  });
+  CHECK_REFUSED(parse_state(R"({"data":{"state.json":"{\"version\":2}"}})"), "version");
+}
