@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "slicefit/base/text.hpp"
+#include "slicefit/hardware/catalogue.hpp"
 
 namespace slicefit::tenancy {
 namespace {
@@ -18,12 +18,18 @@ bool holds(const Bound& bound, const Charges& used, const Charges& more) {
          used.of(bound.model).*amount + more.of(bound.model).*amount <= bound.amount;
 }
 
-/// Without a card at hand, a MIG instance counts by its compute slices, of the usual seven.
+/// A MIG instance counts as on the built-in card where it is the smallest part, or else as a card.
 std::int64_t micro_of(const Shape& shape) {
+  static const hardware::Catalogue kBuiltin;
   const cluster::Ask& ask = shape.request.asks.front();
-  const auto slices = base::parse_integer(ask.profile().substr(0, ask.profile().find('g')));
-  return cluster::kCardMicro * shape.count * ask.count *
-         std::min<std::int64_t>(slices.value_or(7), 7) / 7;
+  const auto& named = shape.request.filter.models;
+  std::int64_t each = cluster::kCardMicro;
+  for (const hardware::ModelPtr& model : kBuiltin.models()) {
+    const auto* profile = ask.profile().empty() ? nullptr : model->mig.find(ask.profile());
+    if (profile == nullptr || (!named.empty() && named.front() != model->id)) continue;
+    each = std::min(each, cluster::kCardMicro * profile->memory_slices / model->mig.memory_slices);
+  }
+  return each * shape.count * ask.count;
 }
 
 }  // namespace

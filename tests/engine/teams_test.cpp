@@ -299,6 +299,7 @@ TEST_CASE("contradictory team settings are refused") {
   CHECK_REFUSED(read("guaranteed: {memoryMiB: 2}, limit: {memoryMiB: 1}"), "above limit");
   CHECK_REFUSED(read("guaranteed: {shapes: [{gpus: 1, mig: 1g.10gb}]}"), "either gpus or mig");
   CHECK_REFUSED(read("guaranteed: {shapes: [{mig: 9g.1gb}]}"), "9g.1gb");
+  CHECK_REFUSED(read("guaranteed: {shapes: [{mig: 3g.40gb, count: 2}]}, limit: {gpus: 0.9}"), "above limit");
   World world({"n1,1,A30"}, two_teams("guaranteed: {gpus: 5}"));
   CHECK(world.engine.snapshot().warnings.size() == 1);
 }

@@ -90,8 +90,11 @@ class AgentTest(SandboxTest):
         return self.get(name)["status"]["message"]
 
     def printed(self, pod, container="main"):
-        wait_for(f"{pod['metadata']['name']} to print",
-                 lambda: "DONE=yes" in self.kubelet.logs(pod, container))
+        name = pod["metadata"]["name"]
+        try:
+            wait_for(f"{name} to print", lambda: "DONE=yes" in self.kubelet.logs(pod, container))
+        except TimeoutError:
+            self.fail(f"{name} printed nothing: {self.get(name)['status']}")
         return dict(line.split("=", 1) for line in self.kubelet.logs(pod, container).splitlines())
 
     def run_printer(self, pod):

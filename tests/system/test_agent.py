@@ -296,10 +296,12 @@ class OtherOwners(AgentTest):
         [made] = self.run_printer(printer("old", mig("3g.40gb")))
         self.hold_node({"nvidia.com/mig.config": "custom",
                         "nvidia.com/mig.config.state": "pending"})
+        wait_for("slicefit to set the node aside", lambda: "problem" in self.node())
         # The new layout has an instance just like the agent's, UUID and all.
         with self.gpus.changed() as state:
             state["cards"][0]["mig"] = True
         self.label({"nvidia.com/mig.config.state": "success"})
+        self.wait_until_enforcing()
         self.assertEqual(self.run_printer(printer("new", mig("1g.10gb")))[0]["card"], "GPU-0")
         self.delete_all_and_check_that_nothing_is_left([("GPU-1", "3g.40gb", made["start"])])
 

@@ -67,15 +67,19 @@ class Http(unittest.TestCase):
         by_uid = self.captured("preempt-cache-true")
         self.assertEqual(self.extender.call("/preempt", by_uid),
                          {"NodeNameToMetaVictims": by_uid["NodeNameToMetaVictims"]})
-        # n1 is filled by its victim, and n2 by a pod that is no victim.
+        # n1 is filled by its victim, n2 by a pod of a higher priority, and n3 by one of a lower.
         whole_pods = self.captured("preempt-cache-false")
         victim = whole_pods["NodeNameToVictims"]["n1"]["Pods"][0]
-        for each, name in ((victim, "n1"), (whole("stays", 2), "n2")):
+        further = whole("further", 2)
+        further["metadata"]["uid"] = "further"
+        for each, name in ((victim, "n1"), (whole("stays", 2, priority=10**9), "n2"),
+                           (further, "n3")):
             self.extender.filter(each, [name])
             self.assertEqual(self.extender.bind(each, name), "")
         reply = self.extender.call("/preempt", whole_pods)["NodeNameToMetaVictims"]
         self.assertEqual(sorted(reply), ["n1", "n3"])
         self.assertEqual(reply["n1"]["Pods"], [{"UID": victim["metadata"]["uid"]}])
+        self.assertEqual(reply["n3"]["Pods"][-1], {"UID": "further"})
 
     def test_a_hundred_binds_at_once_give_out_each_share_once(self):
         def schedule(index):
