@@ -48,21 +48,21 @@ std::string journal_json(const Journal& journal) {
   return json.dump();
 }
 
-Journal parse_journal(std::string_view text) {
+Journal parse_journal(std::string_view json) {
   try {
-    const Json json = Json::parse(text);
-    if (json.at("version") != kJournalVersion) {
+    const Json root = Json::parse(json);
+    if (root.at("version") != kJournalVersion) {
       throw base::InputError(fmt::format("it has version {}, and this agent reads {}",
-                                         json.at("version").dump(), kJournalVersion));
+                                         root.at("version").dump(), kJournalVersion));
     }
-    Journal journal{.mps_cards = json.at("mpsCards"), .mig_config = json.at("migConfig")};
-    for (const auto& [uid, pod] : json.at("pods").items()) {
+    Journal journal{.mps_cards = root.at("mpsCards"), .mig_config = root.at("migConfig")};
+    for (const auto& [uid, pod] : root.at("pods").items()) {
       auto record = kube::parse_record(pod.at("record").get<std::string>(), uid, "");
       if (record.empty())
         throw base::InputError(fmt::format("the record of pod {} is unsound", uid));
       journal.tenants[uid] = {{uid, pod.at("namespace"), pod.at("name")}, std::move(record)};
     }
-    for (const Json& made : json.at("instances")) {
+    for (const Json& made : root.at("instances")) {
       journal.instances.push_back(
           {made.at("pod"), made.at("card"), made.at("profile"), made.at("start"), made.at("uuid")});
     }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "nominations.hpp"
 #include "state.hpp"
 
 namespace slicefit::engine {
@@ -149,6 +150,7 @@ std::vector<Effect> Engine::take_effects() {
   // Here, so that room which an event has freed is held before any other call can ask for it.
   if (State& state = *state_; state.ready()) {
     state.tend_homes();
+    follow_nominations(state);
     if (state.orders_queue()) state.serve_queue();
     state.plan_for_queue();
   }

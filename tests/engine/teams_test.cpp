@@ -291,6 +291,26 @@ TEST_CASE("a move never takes a bare pod or a service's last ready replica") {
   CHECK(moves(cluster::Controller::none, true) == 0);
 }
 
+TEST_CASE("the loop moves within its budget, and keeps the landing for the replacement") {
+  const int budget = GENERATE(0, 1);
+  World world({"n1,2,A30"},
+              "defrag: {automatic: true, movesPerHour: " + std::to_string(budget) + "}");
+  const auto replica = [](const std::string& name, std::int64_t mib) {
+    Pod each = work(name, share(mib));
+    each.controller = cluster::Controller::job;
+    each.workload = "job";
+    return each;
+  };
+  for (const std::string name : {"x", "filler", "y"})
+    world.start(replica(name, name == "filler" ? 14000 : 10000));
+  world.end("filler");
+  world.start(work("large", whole()));
+  CHECK(std::ssize(world.pass(15s)) == budget);
+  CHECK(world.runs("large") == (budget == 1));
+  CHECK(world.start(work("stranger", share(10000))).empty() == (budget == 1));
+  CHECK(world.start(replica("again", 10000)) == "n1");
+}
+
 TEST_CASE("contradictory team settings are refused") {
   const auto read = [](const std::string& quota) {
     return settings::parse_settings(two_teams(quota), "settings");
@@ -299,7 +319,8 @@ TEST_CASE("contradictory team settings are refused") {
   CHECK_REFUSED(read("guaranteed: {memoryMiB: 2}, limit: {memoryMiB: 1}"), "above limit");
   CHECK_REFUSED(read("guaranteed: {shapes: [{gpus: 1, mig: 1g.10gb}]}"), "either gpus or mig");
   CHECK_REFUSED(read("guaranteed: {shapes: [{mig: 9g.1gb}]}"), "9g.1gb");
-  CHECK_REFUSED(read("guaranteed: {shapes: [{mig: 3g.40gb, count: 2}]}, limit: {gpus: 0.9}"), "above limit");
+  CHECK_REFUSED(read("guaranteed: {shapes: [{mig: 3g.40gb, count: 2}]}, limit: {gpus: 0.9}"),
+                "above limit");
   World world({"n1,1,A30"}, two_teams("guaranteed: {gpus: 5}"));
   CHECK(world.engine.snapshot().warnings.size() == 1);
 }

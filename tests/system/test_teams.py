@@ -123,6 +123,39 @@ class Teams(ClusterTest):
         self.assertEqual(self.bound("high"), "n1")
         self.assert_sound()
 
+    def test_the_scheduler_and_slicefit_do_not_both_evict_for_one_pod(self):
+        self.start(*(stock_node(f"n{index}", 2) for index in range(4)))
+        self.run_burst([whole(f"low{index}", **SLOW_TO_END) for index in range(8)])
+        for index in range(3):
+            self.create(whole(f"high{index}", **URGENT))
+
+        def leaving():
+            return [each["metadata"]["name"] for each in self.api.items(PODS)
+                    if "deletionTimestamp" in each["metadata"]]
+
+        wait_for("three victims", lambda: len(leaving()) >= 3)
+        self.midway()
+        self.create(whole("later"))
+        self.refused("later", "nvidia.com/gpu")
+        victims = leaving()
+        for name in victims:
+            self.api.delete_pod(name)
+        self.running("high", 3)
+        self.assertEqual((len(victims), leaving()), (3, []))
+
+    def test_room_is_reserved_for_a_pod_that_has_waited(self):
+        self.start(stock_node("n1", 2), settings={"queue": {"reserveAfter": "1s"}})
+        self.run_burst([whole("x"), whole("y")])
+        self.create(whole("large", 2))
+        self.waiting(1)
+        self.midway()
+        wait_for("a reservation", lambda: self.extender.status()["kept"])
+        self.finish("x")
+        self.create(whole("small"))
+        self.refused("small", "kept")
+        self.finish("y")
+        self.bound("large")
+
     def test_one_loan_is_reclaimed_for_one_pod(self):
         self.start(stock_node("n1", 11), settings=teams(a={}, b={"guaranteed": {"gpus": 1}}))
         self.run_burst([whole(f"a{index}", **of("a"), **SLOW_TO_END) for index in range(11)])

@@ -1,0 +1,82 @@
+#include "nominations.hpp"
+
+#include "eviction_rules.hpp"
+#include "planner.hpp"
+
+namespace slicefit::engine {
+namespace {
+
+using cluster::Pod;
+
+constexpr std::chrono::seconds kRenewClaim{10};
+/// The scheduler preempts for the oldest pods first.
+constexpr int kMostPerLine = 64;
+
+/// Takes down the node's claims of pods that are not nominated for it, and gives them.
+std::map<std::string, Fence> take_rivals(Engine::State& state, const std::string& node) {
+  std::map<std::string, Fence> rivals;
+  const auto* owners = state.fences.on(node);
+  for (const std::string& owner : owners != nullptr ? *owners : std::set<std::string>{}) {
+    const Fence& fence = *state.fences.find(owner);
+    const auto tracked = state.pods.find(owner);
+    if (fence.kind != Fence::Kind::claim || tracked == state.pods.end() ||
+        tracked->second.pod.nominated_node == node) {
+      continue;
+    }
+    rivals.emplace(owner, fence);
+    state.fences.remove(owner);
+  }
+  return rivals;
+}
+
+/// Only of room that is free, or that its tenants are leaving already.
+bool claim(Engine::State& state, const Pod& pod, const cluster::Ledger::Entry& entry) {
+  const tenancy::Standing standing = state.standing_of(pod);
+  if (standing.refusal) return false;
+  Planner planner(state, pod, standing);
+  const EvictionRules rules(state, pod, standing, planner);
+  auto plan = planner.cheapest(
+      {&entry}, [](const tenancy::Victim&, const Tracked&) { return false; },
+      [&](const Fence& room, tenancy::Victims& victims) {
+        return rules.settle(room, victims) && victims.empty();
+      });
+  if (!plan) return false;
+  Fence& room = plan->room;
+  room.kind = Fence::Kind::claim;
+  room.team = standing.team;
+  room.priority = pod.priority;
+  room.until = state.now + kRenewClaim;
+  room.borrows = !state.is_entitled(pod, standing);
+  room.purpose = "pod " + pod.ref.full_name() + ", for which the scheduler has preempted";
+  state.unfence(pod.ref.uid);
+  state.fences.put(pod.ref.uid, std::move(room));
+  state.waiting.room_on(pod.nominated_node);
+  return true;
+}
+
+void follow(Engine::State& state, const Pod& pod) {
+  const auto* entry = state.ledger.entry(pod.nominated_node);
+  const Fence* own = state.fences.find(pod.ref.uid);
+  const bool claimed = own != nullptr && own->kind == Fence::Kind::claim &&
+                       own->node->name == pod.nominated_node && state.now < own->until;
+  if (entry == nullptr || claimed || state.in_gang(pod) || claim(state, pod, *entry)) return;
+  // Those that lose their claims plan again, and may find the room that this pod had.
+  auto rivals = take_rivals(state, pod.nominated_node);
+  if (rivals.empty() || claim(state, pod, *entry)) return;
+  for (auto& [owner, fence] : rivals) state.fences.put(owner, std::move(fence));
+}
+
+}  // namespace
+
+void follow_nominations(Engine::State& state) {
+  for (const auto& [key, line] : state.waiting.lines()) {
+    int seen = 0;
+    for (const auto& [place, uid] : line.pods) {
+      const Pod& pod = state.pods.at(uid).pod;
+      if (++seen > kMostPerLine || !state.ledger.has_priority_below(pod.priority)) break;
+      if (!pod.nominated_node.empty()) follow(state, pod);
+    }
+  }
+}
+
+}  // namespace slicefit::engine
