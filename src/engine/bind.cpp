@@ -87,8 +87,8 @@ BindStep Engine::begin_bind(const cluster::PodRef& pod, const std::string& node)
                              : std::string(text_of(Refusal::bind_pending).sentence)};
   }
   if (bound) return AlreadyBound{};
-  return start_write(state,
-                     tracked);  // The same devices again, so it matters not which write lands.
+  // The same devices again, so it matters not which write lands.
+  return start_write(state, tracked);
 }
 
 void Engine::finish_bind(const std::string& uid, WriteResult result, const std::string& error,

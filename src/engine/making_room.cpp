@@ -15,7 +15,6 @@ using tenancy::Victim;
 
 constexpr auto kPlanEvery = 250ms;
 constexpr auto kRetryPlan = 2s;
-constexpr auto kRenewClaim = 10s;
 constexpr int kPlansAtATime = 16;
 /// Each reservation idles a part of one node, so few pods have one at a time.
 constexpr std::size_t kNodesPerReservation = 16;

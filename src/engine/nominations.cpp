@@ -8,7 +8,6 @@ namespace {
 
 using cluster::Pod;
 
-constexpr std::chrono::seconds kRenewClaim{10};
 /// The scheduler preempts for the oldest pods first.
 constexpr int kMostPerLine = 64;
 

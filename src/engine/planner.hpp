@@ -6,6 +6,9 @@
 
 namespace slicefit::engine {
 
+/// How long claimed room is kept before its plan is made again.
+inline constexpr std::chrono::seconds kRenewClaim{10};
+
 /// Room for one pod on one node, and who has to leave it.
 struct Plan {
   Fence room;
