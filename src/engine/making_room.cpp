@@ -159,7 +159,7 @@ void Engine::State::carry_out(const Evict& evict) {
 }
 
 void Engine::State::plan_for_queue() {
-  if (now < plan_after || waiting.size() == 0 || !budgets) return;
+  if (now < plan_after || waiting.size() == 0) return;
   plan_after = now + kPlanEvery;
   std::vector<std::pair<std::pair<Rank, WaitingPods::Key>, base::Fingerprint>> due;
   for (const auto& [line, own] : waiting.lines()) {

@@ -200,6 +200,21 @@ TEST_CASE("a pod has its minimum run time, and a budget its say") {
   CHECK(world.runs("high"));
 }
 
+TEST_CASE("before the budgets have been read, room that is being left is claimed all the same") {
+  World world({"n1,2,A30"}, two_teams("guaranteed: {gpus: 2}"));
+  world.engine.await_budgets_and_groups();
+  for (const std::string name : {"x", "y"}) world.start(work(name, whole(), "a"));
+  world.start(work("owner", whole(2), "b"));
+  CHECK(world.pass().empty());
+  for (const std::string name : {"x", "y"}) {
+    world.pods[name].terminating = true;
+    world.engine.put_pod(world.pods[name], world.now);
+  }
+  world.pass();
+  world.end("x");
+  CHECK(world.start(work("replacement", whole(), "a")).empty());
+}
+
 TEST_CASE("the queue goes by guarantee, priority, fair share and age") {
   World world({"n1,2,A30"}, two_teams("guaranteed: {gpus: 1}") + "\npreemption: {minRunTime: 1h}");
   world.start(work("stays", whole(), "a"));
