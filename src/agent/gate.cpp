@@ -146,6 +146,7 @@ Handout Gate::serve(const cluster::Pod& pod, const std::string& container) {
   }
   requests_.try_emplace(uid, pod.request);
   std::erase_if(devices, [&](const Named& each) { return each.device.container != container; });
+  for (Named& each : devices) each.memory_fraction = memory_fraction(steward_.node(), each.device);
   return handout_for(uid, devices, options_);
 }
 

@@ -1,6 +1,11 @@
 #include "slicefit/agent/handout.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
+
+#include "slicefit/base/text.hpp"
+#include "slicefit/cluster/pod.hpp"
 
 #include "mps.hpp"
 
@@ -34,7 +39,9 @@ Handout handout_for(const std::string& pod_uid, std::span<const Named> devices,
     std::string& text = handout.env[name];
     text.append(text.empty() ? "" : ",").append(value);
   };
-  for (const auto& [device, uuid] : devices) {
+  double least_fraction = 1;
+  for (const auto& [device, uuid, fraction] : devices) {
+    least_fraction = std::min(least_fraction, fraction);
     handout.env[kOwner] = pod_uid + "/" + device.container;
     list(kDevices, uuid);
     list("SLICEFIT_ISOLATION", to_string(device.isolation));
@@ -45,6 +52,9 @@ Handout handout_for(const std::string& pod_uid, std::span<const Named> devices,
       handout.mounts[fmt::format("{}/{}", kDeviceMounts, uuid)] = "/dev/null";
     }
   }
+  handout.env["SLICEFIT_MEMORY_FRACTION"] = base::fraction_text(least_fraction);
+  handout.env["SLICEFIT_VLLM_UTILIZATION"] =
+      base::fraction_text(least_fraction * cluster::kVllmUtilization);
   handout.env["NVIDIA_VISIBLE_DEVICES"] =
       options.devices_by_mounts ? kDeviceMounts : handout.env[kDevices];
   return handout;

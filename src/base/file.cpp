@@ -28,31 +28,55 @@ bool write_in_place(const fs::path& path, std::string_view text) {
   return !out.fail();
 }
 
-}  // namespace
-
-std::string read_text(const fs::path& path, std::size_t limit_bytes) {
+/// Tells `visit` the text so far after each block, and once more at the end. It may take text away.
+template <class Visit>
+void read_blocks(const fs::path& path, Visit visit) {
   std::ifstream in(path == "-" ? "/dev/stdin" : path, std::ios::binary);
   if (!in) throw failure("read", path, errno);
+
   std::string text;
   std::array<char, 65536> block{};
-  while (in.read(block.data(), block.size()) || in.gcount() > 0) {
-    const std::string_view piece(block.data(), static_cast<std::size_t>(in.gcount()));
+  for (bool first = true; in.read(block.data(), block.size()) || in.gcount() > 0; first = false) {
+    std::string_view piece(block.data(), static_cast<std::size_t>(in.gcount()));
     if (piece.find('\0') != std::string_view::npos) {
       throw InputError(fmt::format("{} is not UTF-8 text; save it as UTF-8", path.string()));
     }
+    if (first && piece.starts_with("\xEF\xBB\xBF")) piece.remove_prefix(3);
     text += piece;
+    // Some parsers take a lone CR for no line end at all, and would read the file as one comment.
+    for (auto at = text.find('\r', text.size() - piece.size()); at != std::string::npos;
+         at = text.find('\r', at + 1)) {
+      if ((at + 1 < text.size() ? text[at + 1] : in.peek()) != '\n') text[at] = '\n';
+    }
+    visit(text, false);
+  }
+  if (in.bad()) throw failure("read", path, errno);
+  visit(text, true);
+}
+
+}  // namespace
+
+std::string read_text(const fs::path& path, std::size_t limit_bytes) {
+  std::string all;
+  read_blocks(path, [&](std::string& text, bool last) {
     if (text.size() > limit_bytes) {
       throw InputError(
           fmt::format("{} is larger than the limit of {} MiB", path.string(), limit_bytes / kMiB));
     }
-  }
-  if (in.bad()) throw failure("read", path, errno);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  // Some parsers take a lone CR for no line end at all, and would read the file as one comment.
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';
-  }
-  return text;
+    if (last) all = std::move(text);
+  });
+  return all;
+}
+
+void read_lines(const fs::path& path, const std::function<void(std::string_view lines)>& visit) {
+  read_blocks(path, [&](std::string& text, bool last) {
+    const std::size_t whole = last ? text.size() : text.rfind('\n') + 1;
+    if (text.size() - whole > kMiB) {
+      throw InputError(fmt::format("{} has a line longer than the limit of 1 MiB", path.string()));
+    }
+    if (whole > 0) visit(std::string_view(text).substr(0, whole));
+    text.erase(0, whole);
+  });
 }
 
 fs::path make_folder(const fs::path& path) {

@@ -60,6 +60,10 @@ std::string counted(double count, std::string_view noun) {
   return fmt::format("{} {}{}", std::round(count * 1000) / 1000, noun, count == 1 ? "" : "s");
 }
 
+std::string fraction_text(double fraction) {
+  return fmt::format("{:g}", std::floor(fraction * 1e4 + 1e-6) / 1e4);
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t kLongest = 80;
   std::string result = "\"";

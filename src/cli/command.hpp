@@ -29,5 +29,8 @@ namespace slicefit::cli {
 [[nodiscard]] Command export_command();
 [[nodiscard]] Command tune_command();
 [[nodiscard]] Command layout_command();
+[[nodiscard]] Command size_command();
+[[nodiscard]] Command advise_command();
+[[nodiscard]] Command neighbours_command();
 
 }  // namespace slicefit::cli

@@ -44,6 +44,7 @@ std::string verdict_text(const Json& node) {
                         profile.empty() ? "" : " ", profile, text_at(node, "placement"));
   }
   if (node.contains("crowded")) text += "; last, since its replicas are to span more nodes";
+  if (node.contains("hot")) text += "; late, since the card measures hot";
   return text;
 }
 
@@ -74,6 +75,7 @@ void print_explanation(const Json& report) {
              text_at(request, "gpus"),
              base::counted(request.at("cpu_milli").get<double>() / 1000, "CPU"),
              request.at("memory_mib").dump());
+  if (request.contains("model")) fmt::print("Model:    {}\n", text_at(request, "model"));
   if (request.contains("cards")) fmt::print("Cards:    {}\n", request["cards"].dump());
   if (report.contains("team")) {
     const Json& team = report["team"];

@@ -92,7 +92,9 @@ class Seater {
   /// The stock plugin reads no sizes: it hands out a full device for each one asked for.
   [[nodiscard]] Request as_the_node_sees(Request request) const {
     if (node_.stack != Stack::stock) return request;
-    for (Ask& ask : request.asks) ask.memory_mib = ask.memory_milli = ask.core_milli = 0;
+    for (Ask& ask : request.asks) {
+      ask.memory_mib = ask.model_mib = ask.memory_milli = ask.core_milli = 0;
+    }
     return request;
   }
 

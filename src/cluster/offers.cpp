@@ -60,7 +60,7 @@ void offer_dynamic_mig(const Card& card, const Ask& ask, Grant grant, std::vecto
 }
 
 bool serves(const Node& node, const Card& card, const Partition& partition, const Ask& ask) {
-  if (ask.sized()) {
+  if (ask.sized() && !(ask.elastic && node.stack == Stack::stock)) {
     const MigProfile* profile = card.model->mig.find(partition.profile);
     return node.stack == Stack::enforced && profile != nullptr && holds(card, *profile, ask);
   }
@@ -90,7 +90,9 @@ bool may_share(const Node& node, const Ask& ask, Isolation isolation) {
 
 bool may_take_whole(const Node& node, const Card& card, const Ask& ask) {
   // Where nothing can be shared, a pod that would share takes a card only if its class says so.
-  if (card.mode == CardMode::whole_only) return !ask.implied && (ask.ranked || !ask.shares());
+  if (card.mode == CardMode::whole_only) {
+    return !ask.implied && (ask.ranked || ask.elastic || !ask.shares());
+  }
   return !may_share(node, ask, Isolation::mps) && !may_share(node, ask, Isolation::time_slice);
 }
 
@@ -113,8 +115,28 @@ std::vector<Grant> offers(const Node& node, std::size_t card, const Request& req
   return out;
 }
 
+bool holds_model(const Node& node, const Ask& ask, const Grant& offer) {
+  if (ask.model_mib == 0) return true;
+  const Card& card = node.cards[offer.card];
+  if (offer.claim.whole) return card.memory_mib >= ask.model_mib;
+  if (offer.claim.memory > 0)
+    return card.memory_mib > 0 && offer.claim.memory >= ask.model_mib * 1000;
+  // A model cannot span MIG instances, and two replicas may be one card.
+  if (ask.count > 1) return false;
+  if (offer.mig_profile >= 0) {
+    return card.model->mig.profiles[static_cast<std::size_t>(offer.mig_profile)].memory_mib >=
+           ask.model_mib;
+  }
+  const auto at = std::ranges::find(offer.claim.replicas, 1) - offer.claim.replicas.begin();
+  const Partition& partition = card.partitions[static_cast<std::size_t>(at)];
+  const MigProfile* profile = card.model->mig.find(partition.profile);
+  const std::int64_t mib =
+      partition.profile.empty() ? card.memory_mib : (profile != nullptr ? profile->memory_mib : 0);
+  return mib / partition.replicas >= ask.model_mib;
+}
+
 bool is_acceptable(const Node& node, const Ask& ask, const Grant& offer) {
-  if (!ask.accepts(offer.isolation)) return false;
+  if (!ask.accepts(offer.isolation) || !holds_model(node, ask, offer)) return false;
   if (!ask.sized()) return true;
   const Card& card = node.cards[offer.card];
   if (offer.claim.whole) return may_take_whole(node, card, ask);

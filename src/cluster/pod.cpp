@@ -14,7 +14,8 @@ Device describe_one(const Card& card, const Ask& ask, const Grant& grant) {
                 .size_micro = used_micro(card, grant.claim),
                 .core_milli = grant.claim.core_milli,
                 .mig_profile = std::string(ask.profile()),
-                .mig_start = grant.mig_start};
+                .mig_start = grant.mig_start,
+                .model_mib = ask.elastic ? ask.model_mib : 0};
   if (grant.claim.whole) device.memory_mib = card.memory_mib;
   if (grant.claim.memory > 0 && card.memory_mib > 0) device.memory_mib = grant.claim.memory / 1000;
   for (std::size_t at = 0; at < card.partitions.size(); ++at) {
@@ -31,6 +32,18 @@ Device describe_one(const Card& card, const Ask& ask, const Grant& grant) {
 }
 
 }  // namespace
+
+double memory_fraction(const Node& node, const Device& device) {
+  const auto card = std::ranges::find(node.cards, device.card_uuid, &Card::uuid);
+  const bool shared =
+      device.isolation == Isolation::mps || device.isolation == Isolation::time_slice;
+  // HAMi's library shows a container its share as if that were the card.
+  if (!shared || node.plugin == Plugin::hami || card == node.cards.end()) return 1;
+  const auto part = std::ranges::find(card->partitions, device.resource, &Partition::resource);
+  if (part != card->partitions.end()) return 1.0 / part->replicas;
+  if (card->memory_mib == 0) return in_cards(device.size_micro);
+  return static_cast<double>(device.memory_mib) / static_cast<double>(card->memory_mib);
+}
 
 std::vector<Device> describe(const Node& node, const Request& request,
                              std::span<const Grant> grants) {

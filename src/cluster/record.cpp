@@ -83,6 +83,16 @@ Request as_hami_sized(Request request, std::span<const Device> record) {
   return request;
 }
 
+void size_as_recorded(Request& request, std::span<const Device> record) {
+  for (Ask& ask : request.asks) {
+    const bool own_size = !ask.elastic && (ask.memory_mib > 0 || ask.memory_milli > 0);
+    if (own_size || ask.resource != kGpuResource) continue;
+    for (const Device& device : record) {
+      if (is_for(device, ask) && device.model_mib > 0) ask.size_for_model(device.model_mib);
+    }
+  }
+}
+
 std::string fault_in(std::span<const Device> record, const Request& request, const Node& node,
                      const Usage& usage) {
   for (const Device& device : record) {

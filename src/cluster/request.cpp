@@ -87,10 +87,11 @@ std::string size_label(const Request& request) {
 base::Fingerprint fingerprint(const Request& request) {
   base::Hasher hasher;
   hasher.add(request.host.cpu_milli, request.host.memory_bytes, request.policy, request.card_policy,
-             request.filter.one_numa);
+             request.filter.one_numa, request.filter.nvlink);
   for (const Ask& ask : request.asks) {
     hasher.add(ask.resource, ask.count, ask.memory_mib, ask.memory_milli, ask.core_milli,
-               ask.first_phase, ask.last_phase, ask.ranked, ask.implied, ask.isolations.size());
+               ask.first_phase, ask.last_phase, ask.ranked, ask.implied, ask.model_mib, ask.elastic,
+               ask.isolations.size());
     for (const Isolation isolation : ask.isolations) hasher.add(isolation);
   }
   const CardFilter& filter = request.filter;

@@ -292,8 +292,7 @@ void Engine::eviction_failed(const std::string& uid, bool shield) {
   state.unfence(State::landing_name(uid));
   // The room that it was to give up will not come, so whoever claimed that plans again.
   const cluster::Holding& held = *state.ledger.holding(uid);
-  const auto* owners = state.fences.on(held.node);
-  for (const std::string& owner : owners != nullptr ? *owners : std::set<std::string>{}) {
+  for (const std::string& owner : state.fences.owners_on(held.node)) {
     if (state.fences.find(owner)->kind == Fence::Kind::claim) state.unfence(owner);
   }
   state.plan_after = {};

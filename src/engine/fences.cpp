@@ -1,7 +1,5 @@
 #include "fences.hpp"
 
-#include <algorithm>
-
 namespace slicefit::engine {
 
 bool Fence::overlaps(const cluster::Seat& seat) const {
@@ -21,6 +19,7 @@ void Fence::add_to(cluster::Usage& usage) const {
 void Fences::put(const std::string& owner, Fence fence) {
   remove(owner);
   by_node_[fence.node->name].insert(owner);
+  ++counts_.at(static_cast<std::size_t>(fence.kind));
   by_owner_.emplace(owner, std::move(fence));
 }
 
@@ -30,6 +29,7 @@ void Fences::remove(const std::string& owner) {
   const auto node = by_node_.find(found->second.node->name);
   node->second.erase(found->first);
   if (node->second.empty()) by_node_.erase(node);
+  --counts_.at(static_cast<std::size_t>(found->second.kind));
   by_owner_.erase(found);
 }
 
@@ -43,9 +43,9 @@ const std::set<std::string>* Fences::on(const std::string& node) const {
   return found == by_node_.end() ? nullptr : &found->second;
 }
 
-std::size_t Fences::count(Fence::Kind kind) const {
-  return static_cast<std::size_t>(
-      std::ranges::count(by_owner_, kind, [](const auto& each) { return each.second.kind; }));
+std::set<std::string> Fences::owners_on(const std::string& node) const {
+  const auto* owners = on(node);
+  return owners != nullptr ? *owners : std::set<std::string>{};
 }
 
 }  // namespace slicefit::engine

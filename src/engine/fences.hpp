@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <set>
 #include <string>
@@ -47,11 +48,16 @@ class Fences {
   [[nodiscard]] const std::map<std::string, Fence>& all() const { return by_owner_; }
   /// The owners of those on the node; null if there are none.
   [[nodiscard]] const std::set<std::string>* on(const std::string& node) const;
-  [[nodiscard]] std::size_t count(Fence::Kind kind) const;
+  /// A copy of them, for a loop that takes fences down.
+  [[nodiscard]] std::set<std::string> owners_on(const std::string& node) const;
+  [[nodiscard]] std::size_t count(Fence::Kind kind) const {
+    return counts_.at(static_cast<std::size_t>(kind));
+  }
 
  private:
   std::map<std::string, Fence> by_owner_;
   std::unordered_map<std::string, std::set<std::string>> by_node_;
+  std::array<std::size_t, 4> counts_{};  ///< By kind.
 };
 
 }  // namespace slicefit::engine

@@ -149,7 +149,7 @@ FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string>
     return filter_member(state, tracked->pod, standing, candidates, nodes);
   }
   FilterReply reply = sort_out(candidates);
-  if (standing.refusal == Refusal::bad_request) reply.detail = pod.problem;
+  if (reply.passed.empty()) reply.detail = standing.detail;
   if (!present || decided) return reply;
   if (!reply.passed.empty()) {
     state.waiting.remove(uid);

@@ -14,8 +14,7 @@ constexpr int kMostPerLine = 64;
 /// Takes down the node's claims of pods that are not nominated for it, and gives them.
 std::map<std::string, Fence> take_rivals(Engine::State& state, const std::string& node) {
   std::map<std::string, Fence> rivals;
-  const auto* owners = state.fences.on(node);
-  for (const std::string& owner : owners != nullptr ? *owners : std::set<std::string>{}) {
+  for (const std::string& owner : state.fences.owners_on(node)) {
     const Fence& fence = *state.fences.find(owner);
     const auto tracked = state.pods.find(owner);
     if (fence.kind != Fence::Kind::claim || tracked == state.pods.end() ||

@@ -92,6 +92,7 @@ std::optional<Plan> Planner::cheapest(const Entries& entries, const MayLeave& ma
     if (entry->state.overcommitted || (search.best() && search.best()->empty())) continue;
     const cluster::NodePtr& node = entry->state.node;
     const auto firm = state_.fences_for(pod_, standing_, node->name).firm;
+    const Shunned shunned = state_.shunned_on(*entry, pod_);
     std::vector<bool> gone;
     gone.reserve(entry->holdings.size());
     for (const cluster::Holding* held : entry->holdings) gone.push_back(is_gone(*held));
@@ -103,6 +104,7 @@ std::optional<Plan> Planner::cheapest(const Entries& entries, const MayLeave& ma
           add_to(usage, *entry->holdings[at], entry->seats[at]);
       }
       for (const Fence* fence : firm) fence->add_to(usage);
+      shunned.close(usage, false);
       return make_state(node, std::move(usage));
     };
     const auto fits = [&](const tenancy::Victims& victims) {

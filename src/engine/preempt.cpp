@@ -68,19 +68,17 @@ bool Engine::State::fits_without(const cluster::Pod& pod, const tenancy::Standin
                                  const cluster::Ledger::Entry& entry,
                                  const cluster::Ledger::Choice& gone_from_node) {
   if (standing.refusal) return false;
-  std::int64_t headroom = standing.limit_micro
-                              ? *standing.limit_micro - ledger.team_micro(standing.team)
-                              : std::numeric_limits<std::int64_t>::max() / 2;
+  Allowance allowance = allowance_for(pod, standing);
   for (std::size_t at = 0; at < entry.holdings.size(); ++at) {
     const Holding& held = *entry.holdings[at];
-    if (held.team == standing.team && gone_from_node(held))
-      headroom += entry.seats[at].charge_micro;
+    if (held.team == standing.team && held.owner.uid != pod.ref.uid && gone_from_node(held))
+      allowance.used.add(charges_of(entry.state.node, entry.seats[at]), -1);
   }
   const cluster::NodeState view = cluster::Ledger::without(entry, [&](const Holding& held) {
     return held.owner.uid == pod.ref.uid || gone_from_node(held);
   });
-  const placement::Verdict verdict = scorer.round(standing.request).verdict(view);
-  return !verdict.refusal && verdict.charge_micro <= std::max<std::int64_t>(headroom, 0);
+  const auto room = room_on(view, standing.request, scorer.objective());
+  return pod.request.asks.empty() || (room && !allowance.check(room->charges()));
 }
 
 bool Engine::State::awaits_victims(const cluster::Pod& pod, const tenancy::Standing& standing,

@@ -57,8 +57,9 @@ void Engine::State::enqueue(const Pod& pod, const tenancy::Standing& standing, W
   wait.line = base::Hasher()
                   .add(fingerprint(standing.request), standing.team, pod.class_name, pod.priority,
                        pod.gang.name, pod.never_preempts, standing.exempt,
-                       standing.refusal.has_value(), pod.constraints.fingerprint, tracked.watched,
-                       wait.inherited, by_offer ? std::hash<std::vector<bool>>{}(wait.offered) : 0)
+                       standing.refusal.has_value(), rivals.contains(pod.app) ? pod.app : "",
+                       pod.constraints.fingerprint, tracked.watched, wait.inherited,
+                       by_offer ? std::hash<std::vector<bool>>{}(wait.offered) : 0)
                   .value();
   waiting.add(pod, std::move(wait));
 }

@@ -25,12 +25,32 @@ std::optional<Refusal> over(const Allowance& allowance, const cluster::NodeState
       {*view.node, claims_of(view, allowance.standing->request, placed->grants)});
 }
 
+/// For a candidate that fits but for fences and shunned cards. It gives way on those that it may.
+placement::Verdict beside_obstacles(Engine::State& state, placement::Scorer::Round& round,
+                                    Candidate& candidate, const cluster::Pod& pod,
+                                    const tenancy::Standing& standing) {
+  const bool fenced = state.fences.on(candidate.entry->state.node->name) != nullptr;
+  const Shunned shunned = state.shunned_on(*candidate.entry, pod);
+  if (!fenced && (shunned.rivals | shunned.hot) == 0) return candidate.verdict;
+  for (const bool on_home : {false, true}) {
+    for (const bool hot : {false, true}) {
+      if ((on_home && !fenced) || (hot && shunned.hot == 0)) continue;
+      candidate.on_home = on_home;
+      candidate.hot = hot;
+      const auto verdict = round.verdict(state.view_for(candidate, pod, standing));
+      if (!verdict.refusal) return verdict;
+    }
+  }
+  return {.refusal = fenced ? Refusal::kept_for_another : Refusal::kept_apart};
+}
+
 }  // namespace
 
 bool better(const Candidate& a, const Candidate& b) {
   const auto key = [](const Candidate& candidate) {
     return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.on_home,
-                      candidate.crowded, candidate.verdict.cost, candidate.verdict.left_micro,
+                      candidate.crowded, candidate.hot, candidate.verdict.cost,
+                      candidate.verdict.left_micro,
                       candidate.entry != nullptr ? candidate.entry->order
                                                  : std::numeric_limits<std::size_t>::max(),
                       candidate.position);
@@ -73,11 +93,14 @@ cluster::NodeState Engine::State::view_for(const Candidate& candidate, const clu
                                            const tenancy::Standing& standing) {
   cluster::NodeState view = view_for(*candidate.entry, pod, candidate.contested);
   const Fenced fenced = fences_for(pod, standing, view.node->name);
-  if (fenced.firm.empty() && fenced.homes.empty()) return view;
+  const Shunned shunned = shunned_on(*candidate.entry, pod);
+  if (fenced.firm.empty() && fenced.homes.empty() && (shunned.rivals | shunned.hot) == 0)
+    return view;
   for (const Fence* fence : fenced.firm) fence->add_to(view.usage);
   for (const Fence* fence : fenced.homes) {
     if (!candidate.on_home) fence->add_to(view.usage);
   }
+  shunned.close(view.usage, !candidate.hot);
   return make_state(view.node, std::move(view.usage), view.overcommitted);
 }
 
@@ -127,12 +150,7 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
       verdict = round.verdict(view_for(*entry, pod, true));
       candidate.contested = true;
     }
-    if (!verdict.refusal && fences.on(entry->state.node->name) != nullptr) {
-      verdict = round.verdict(view_for(candidate, pod, standing));
-      candidate.on_home = verdict.refusal.has_value();
-      if (candidate.on_home) verdict = round.verdict(view_for(candidate, pod, standing));
-      if (verdict.refusal) verdict.refusal = Refusal::kept_for_another;
-    }
+    if (!verdict.refusal) verdict = beside_obstacles(*this, round, candidate, pod, standing);
     if (verdict.charge_micro > allowance.headroom_micro) verdict = {.refusal = Refusal::over_quota};
     if (verdict.refusal || !allowance.detailed) continue;
     const cluster::NodeState view = view_for(candidate, pod, standing);

@@ -68,9 +68,20 @@ struct Candidate {
   bool contested = false;  ///< It fits only if a tentative hold gives way.
   bool crowded = false;    ///< The pod's workload spans too few nodes, and this is one of them.
   bool on_home = false;    ///< It fits only in the place of a guaranteed shape.
+  bool hot = false;        ///< It fits only on a card that measures hot.
 };
 
-/// Better first: fitting, uncontested, off any home, not crowded, cheaper, fuller, seen earlier.
+/// The cards of one node that one pod is to keep off.
+struct Shunned {
+  hardware::CardSet rivals = 0;  ///< An app that it is kept apart from has a share there.
+  hardware::CardSet hot = 0;
+
+  /// Makes them look taken.
+  void close(cluster::Usage& usage, bool also_hot) const;
+};
+
+/// Better first: fitting, uncontested, off any home, not crowded, not hot, cheaper, fuller, seen
+/// earlier.
 [[nodiscard]] bool better(const Candidate& a, const Candidate& b);
 
 /// A pod that kube-scheduler is evicting others for.
@@ -123,6 +134,13 @@ struct Engine::State {
   /// The cards of all nodes, and the memory of the largest; nothing if nodes have changed.
   std::optional<cluster::Charge> capacity;
 
+  std::map<std::string, std::set<std::string>> rivals;               ///< By app, both ways.
+  std::unordered_map<std::string, std::set<std::string>> hot_cards;  ///< By node.
+
+  // avoidance.cpp
+  [[nodiscard]] Shunned shunned_on(const cluster::Ledger::Entry& entry,
+                                   const cluster::Pod& pod) const;
+
   // tracking.cpp
 
   [[nodiscard]] bool ready() const { return nodes_listed && pods_listed; }
@@ -146,7 +164,7 @@ struct Engine::State {
   [[nodiscard]] tenancy::Standing standing_of(const cluster::Pod& pod) const;
   [[nodiscard]] Fenced fences_for(const cluster::Pod& pod, const tenancy::Standing& standing,
                                   const std::string& node);
-  /// As the next, with the fences that `candidate` was judged by.
+  /// As the next, with the fences and shunned cards that `candidate` was judged by.
   [[nodiscard]] cluster::NodeState view_for(const Candidate& candidate, const cluster::Pod& pod,
                                             const tenancy::Standing& standing);
   /// The node without the pod's own holding and, if `contest`, the tentative holds that yield to

@@ -1,4 +1,6 @@
 // Keeps the ledger in step with what lists, watches and verbs say about nodes and pods.
+#include "slicefit/cluster/record.hpp"
+
 #include "state.hpp"
 
 namespace slicefit::engine {
@@ -89,9 +91,7 @@ void Engine::State::unfence(const std::string& owner) {
 
 void Engine::State::nodes_changed(const std::string& node) {
   // A fence's claims go by the position of cards, and it may no longer suit its pod.
-  const auto* owners = fences.on(node);
-  for (const std::string& owner : owners != nullptr ? *owners : std::set<std::string>{})
-    unfence(owner);
+  for (const std::string& owner : fences.owners_on(node)) unfence(owner);
   waiting.room_on(node);
   pricing.mark_stale();
   nominal.clear();
@@ -121,6 +121,7 @@ void Engine::State::hold_as_bound(const cluster::Pod& pod) {
     // Anyone who may edit a pod can change its annotations, but not the devices that it was given.
     const bool settled = held->state == HoldState::bound || held->state == HoldState::releasing;
     if (settled && held->node == pod.node && !held->record.empty()) holding.record = held->record;
+    size_as_recorded(holding.request, holding.record);
     holding.estimate = held->estimate;
     if (*held == holding) return;
     if (held->node != pod.node || held->request != holding.request ||
@@ -184,25 +185,45 @@ void Engine::introduce(const cluster::Pod& pod, Instant now) {
 void Engine::remove_pod(const std::string& uid, Instant now) { state_->forget(uid, now); }
 
 void Engine::replace_pods(const std::vector<cluster::Pod>& pods, Instant listed, Instant now) {
-  State& state = *state_;
-  std::unordered_set<std::string> missing;
-  for (const auto& [uid, tracked] : state.pods) {
-    if (tracked.watched || tracked.first_heard < listed) missing.insert(uid);
+  std::unordered_set<std::string> uids;
+  for (const cluster::Pod& pod : pods) {
+    uids.insert(pod.ref.uid);
+    put_pod(pod, now);
   }
-  for (const cluster::Pod& pod : pods) missing.erase(pod.ref.uid);
-  for (const std::string& uid : missing) state.forget(uid, now);
-  for (const cluster::Pod& pod : pods) put_pod(pod, now);
-  if (!state.pods_listed) {
+  keep_only_pods(uids, listed, now);
+}
+
+std::size_t Engine::keep_only_pods(const std::unordered_set<std::string>& uids, Instant listed,
+                                   Instant now) {
+  State& state = *state_;
+  std::vector<std::string> missing;
+  std::int64_t latest = 0;
+  for (const auto& [uid, tracked] : state.pods) {
+    if (uids.contains(uid)) {
+      latest = std::max({latest, tracked.pod.started, tracked.pod.created});
+    } else if (tracked.watched || tracked.first_heard < listed) {
+      missing.push_back(uid);
+    }
+  }
+  std::size_t holders = 0;
+  for (const std::string& uid : missing) {
+    holders += state.ledger.holding(uid) != nullptr ? 1U : 0U;
+    state.forget(uid, now);
+  }
+  if (!std::exchange(state.pods_listed, true)) {
     state.waiting.room_anywhere();
     // Pods were bound before we came, and the latest of them can be no younger than this moment.
-    std::int64_t latest = 0;
-    for (const cluster::Pod& pod : pods) latest = std::max({latest, pod.started, pod.created});
     for (auto& [uid, tracked] : state.pods) {
       if (tracked.pod.started > 0)
         tracked.bound_at = now - std::chrono::seconds(latest - tracked.pod.started);
     }
   }
-  state.pods_listed = true;
+  return holders;
+}
+
+bool Engine::accounts_for(const cluster::Pod& pod) const {
+  const cluster::Holding* held = state_->ledger.holding(pod.ref.uid);
+  return pod.node.empty() || (held != nullptr && held->node == pod.node);
 }
 
 void Engine::await_budgets_and_groups() {

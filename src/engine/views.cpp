@@ -22,8 +22,8 @@ std::vector<NodeVerdict> verdicts_for(Engine::State& state, const cluster::Pod& 
     if (const auto* placed = std::get_if<placement::Placement>(&outcome)) {
       devices = describe(*view.node, standing.request, placed->grants);
     }
-    verdicts.push_back(
-        {std::move(view), std::move(outcome), std::move(devices), candidate.crowded});
+    verdicts.push_back({std::move(view), std::move(outcome), std::move(devices), candidate.crowded,
+                        candidate.hot});
   }
   return verdicts;
 }
@@ -137,7 +137,9 @@ Snapshot Engine::snapshot() const {
     for (std::size_t at = 0; at < entry->holdings.size(); ++at) {
       const cluster::Holding& held = *entry->holdings[at];
       if (held.request.asks.empty()) continue;
-      view.tenants.push_back({held.owner, held.state, entry->seats[at]});
+      const cluster::Pod& pod = state.pods.at(held.owner.uid).pod;
+      view.tenants.push_back(
+          {held.owner, held.state, entry->seats[at], pod.app, held.team, pod.class_name});
     }
   }
   for (const tenancy::Team& team : state.options.tenancy.teams) {
@@ -165,7 +167,10 @@ std::optional<Explanation> Engine::explain(const std::string& ns, const std::str
   const cluster::Pod& pod = tracked->pod;
   Explanation result{
       .pod = pod, .waiting_pods = state.waiting.size(), .bind_error = tracked->bind_error};
-  if (const tenancy::Team* team = state.standing_of(pod).quota) result.team = view_of(state, *team);
+  const tenancy::Standing standing = state.standing_of(pod);
+  (standing.refusal == placement::Refusal::bad_request ? result.problem : result.need) =
+      standing.detail;
+  if (standing.quota != nullptr) result.team = view_of(state, *standing.quota);
   add_queue_facts(state, pod, result);
   const cluster::Holding* held = state.ledger.holding(pod.ref.uid);
   if (held != nullptr && held->state != cluster::HoldState::tentative) {

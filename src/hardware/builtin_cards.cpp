@@ -2,6 +2,7 @@
 // inferred. A profile's memory is the smallest value seen for it, and 0 where none was published.
 #include "builtin_cards.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <fmt/core.h>
@@ -122,6 +123,10 @@ std::vector<CardModel> cards_without_mig() {
 std::vector<CardModel> builtin_cards() {
   std::vector<CardModel> cards = cards_with_mig();
   for (CardModel& card : cards_without_mig()) cards.push_back(std::move(card));
+  for (const std::string_view id :
+       {"T4", "A10", "A10G", "L4", "L40", "L40S", "RTX-4090", "RTX-PRO-6000-Blackwell"}) {
+    std::ranges::find(cards, id, &CardModel::id)->has_nvlink = false;
+  }
   return cards;
 }
 

@@ -35,6 +35,13 @@ base::HttpRequest binding_request(const engine::WriteBinding& binding, std::int6
     const bool enforced = binding.target && binding.target->stack == cluster::Stack::enforced;
     metadata["annotations"][kDevicesAnnotation] =
         record_json(binding.pod.uid, binding.node, enforced, binding.record);
+    double fraction = 1;
+    for (const cluster::Device& device : binding.record) {
+      if (binding.target) fraction = std::min(fraction, memory_fraction(*binding.target, device));
+    }
+    metadata["annotations"][kFractionAnnotation] = base::fraction_text(fraction);
+    metadata["annotations"][kVllmAnnotation] =
+        base::fraction_text(fraction * cluster::kVllmUtilization);
   }
   return {
       .method = "POST",

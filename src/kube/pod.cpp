@@ -5,6 +5,7 @@
 
 #include "slicefit/base/text.hpp"
 #include "slicefit/base/time.hpp"
+#include "slicefit/cluster/record.hpp"
 #include "slicefit/kube/names.hpp"
 #include "slicefit/kube/record.hpp"
 
@@ -139,7 +140,9 @@ cluster::Pod read_pod(const Field& object) {
     pod.devices =
         parse_record(metadata["annotations"][kDevicesAnnotation].text(), pod.ref.uid, pod.node);
     if (pod.devices.empty()) pod.devices = read_hami_devices(metadata["annotations"], pod);
+    size_as_recorded(pod.request, pod.devices);
   }
+  if (pod.node.empty() && !pod.request.asks.empty()) read_serving(object, pod);
   return pod;
 }
 

@@ -22,6 +22,8 @@ void read_resources(const Field& spec, cluster::Pod& pod);
 
 /// Fills in its constraints, gang, controller and labels. Its request must have been read.
 void read_scheduling(const Field& object, cluster::Pod& pod);
+/// Fills in the LLM that it serves, if it names one. Its request must have been read.
+void read_serving(const Field& object, cluster::Pod& pod);
 [[nodiscard]] cluster::Labels read_labels(const Field& labels);
 [[nodiscard]] cluster::Budget read_budget(const Field& object);
 

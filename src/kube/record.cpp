@@ -17,6 +17,7 @@ Json device_json(const Device& device) {
   if (device.core_milli > 0) entry["coreMilli"] = device.core_milli;
   if (!device.mig_profile.empty()) entry["profile"] = device.mig_profile;
   if (device.mig_start >= 0) entry["start"] = device.mig_start;
+  if (device.model_mib > 0) entry["modelMiB"] = device.model_mib;
   return entry;
 }
 
@@ -33,7 +34,8 @@ Device read_device(const std::string& container, const Field& entry) {
       .memory_mib = entry["memoryMiB"].integer(0, hardware::kMaxCardMemoryMib, 0),
       .core_milli = static_cast<int>(entry["coreMilli"].integer(0, cluster::kCardMilli, 0)),
       .mig_profile = entry["profile"].text(),
-      .mig_start = static_cast<int>(entry["start"].integer(0, hardware::kMaxSlices - 1, -1))};
+      .mig_start = static_cast<int>(entry["start"].integer(0, hardware::kMaxSlices - 1, -1)),
+      .model_mib = entry["modelMiB"].integer(0, hardware::kMaxCardMemoryMib, 0)};
 }
 
 }  // namespace

@@ -125,9 +125,14 @@ void read_gang(const Field& metadata, cluster::Pod& pod) {
 }
 
 void read_controller(const Field& metadata, cluster::Pod& pod) {
+  pod.app = pod.ref.full_name();
   for (const Field& owner : metadata["ownerReferences"].items()) {
     if (!owner["controller"].flag(false)) continue;
     pod.workload = owner["uid"].text();
+    // A Deployment names each ReplicaSet after itself and this label.
+    const std::string hash = "-" + metadata["labels"]["pod-template-hash"].text();
+    pod.app = pod.ref.ns + "/" + owner["name"].text();
+    if (hash.size() > 1 && pod.app.ends_with(hash)) pod.app.resize(pod.app.size() - hash.size());
     // Nothing says that any other kind of controller makes a pod again.
     const std::string kind = owner["kind"].text();
     if (kind == "Job") pod.controller = cluster::Controller::job;

@@ -13,6 +13,7 @@
 namespace slicefit::kube {
 namespace {
 
+using base::label;
 using base::Series;
 
 /// One query covers this much, which keeps it far below Prometheus's limit on samples.
@@ -20,13 +21,6 @@ constexpr std::int64_t kChunkSeconds = 2 * 3'600;
 /// A pod that was seen this close to the newest sample of all is still there.
 constexpr double kStillThereSeconds = 120;
 constexpr std::string_view kResources = R"({resource=~"cpu|memory|nvidia_com_.+"})";
-
-/// A scrape that adds labels of its own renames those that clash.
-std::string label(const Series& series, const std::string& name) {
-  auto found = series.labels.find("exported_" + name);
-  if (found == series.labels.end()) found = series.labels.find(name);
-  return found == series.labels.end() ? "" : found->second;
-}
 
 /// "nvidia_com_mig_1g_10gb" is "nvidia.com/mig-1g.10gb".
 std::string original_name(std::string name) {
@@ -52,7 +46,7 @@ void copy_labels(const Series& series, std::string_view prefix, Json& into) {
 }
 
 void copy_resource(const Series& series, Json& into) {
-  const std::string name = original_name(label(series, "resource"));
+  const std::string name = original_name(label(series.labels, "resource"));
   into[name] = name == "cpu" ? fmt::format("{:.0f}m", series.value * 1000)
                              : fmt::format("{:.0f}", series.value);
 }
@@ -88,13 +82,13 @@ class PodCollector {
          [](const Series& s, PodFacts& pod) { pod.completed = s.value; });
     each(fmt::format("kube_pod_container_resource_requests{}", kResources),
          [](const Series& s, PodFacts& pod) {
-           copy_resource(s, pod.requests[label(s, "container")]);
+           copy_resource(s, pod.requests[label(s.labels, "container")]);
          });
     each("kube_pod_info", [](const Series& s, PodFacts& pod) {
-      if (const std::string node = label(s, "node"); !node.empty())
+      if (const std::string node = label(s.labels, "node"); !node.empty())
         pod.object["spec"]["nodeName"] = node;
-      pod.object["metadata"]["ownerReferences"][0] = {{"kind", label(s, "created_by_kind")},
-                                                      {"name", label(s, "created_by_name")}};
+      pod.object["metadata"]["ownerReferences"][0] = {{"kind", label(s.labels, "created_by_kind")},
+                                                      {"name", label(s.labels, "created_by_name")}};
     });
     for (const char* name : {"class", "team"}) {
       each(fmt::format(R"(kube_pod_labels{{label_slicefit_io_{}!=""}})", name),
@@ -136,8 +130,8 @@ class PodCollector {
 
  private:
   PodFacts& facts_of(const Series& series) {
-    PodFacts& facts =
-        pods_[{label(series, "namespace"), label(series, "pod"), label(series, "uid")}];
+    PodFacts& facts = pods_[{label(series.labels, "namespace"), label(series.labels, "pod"),
+                             label(series.labels, "uid")}];
     if (facts.object.empty()) facts.object["metadata"] = Json::object();
     return facts;
   }
@@ -152,10 +146,10 @@ void add_nodes(const base::Query& query, std::int64_t time, const std::string& m
   std::map<std::string, Json> nodes;
   for (const Series& series :
        query(fmt::format("kube_node_status_allocatable{}", kResources), time)) {
-    copy_resource(series, nodes[label(series, "node")]["status"]["allocatable"]);
+    copy_resource(series, nodes[label(series.labels, "node")]["status"]["allocatable"]);
   }
   for (const Series& series : query("kube_node_labels", time)) {
-    const auto node = nodes.find(label(series, "node"));
+    const auto node = nodes.find(label(series.labels, "node"));
     if (node != nodes.end()) copy_labels(series, "label_", node->second["metadata"]["labels"]);
   }
   for (auto& [name, object] : nodes) {

@@ -26,6 +26,7 @@ class AskCheck {
       matching_ |= hardware::only(card);
       for (const Grant& offer : offers(node_, card, request, ask)) {
         offered_ = true;
+        holds_model_ = holds_model_ || holds_model(node_, ask_, offer);
         if (is_acceptable(node_, ask_, offer)) offers_.push_back(offer);
       }
     }
@@ -34,10 +35,14 @@ class AskCheck {
   /// Why the ask would not fit even if the node were empty.
   [[nodiscard]] std::optional<Refusal> lasting() const {
     if (matching_ == 0) return Refusal::wrong_model;
+    if (ask_.model_mib > 0 && !holds_model_ && (offered_ || ask_.elastic)) {
+      const bool known = node_.cards[hardware::lowest(matching_)].memory_mib > 0;
+      return known ? Refusal::model_too_large : Refusal::unknown_memory;
+    }
     if (!offered_) return why_not_offered();
     if (offers_.empty()) {
-      const bool wants_share =
-          node_.stack == cluster::Stack::stock && ask_.sized() && (ask_.shares() || ask_.implied);
+      const bool wants_share = node_.stack == cluster::Stack::stock && ask_.sized() &&
+                               !ask_.elastic && (ask_.shares() || ask_.implied);
       return wants_share ? Refusal::cannot_share : Refusal::isolation_not_allowed;
     }
     if (!enough(std::vector<CardUse>(uses_.size()))) return Refusal::too_few_cards;
@@ -139,6 +144,7 @@ class AskCheck {
   const Ask& ask_;
   hardware::CardSet matching_ = 0;
   bool offered_ = false;
+  bool holds_model_ = false;
   std::vector<Grant> offers_;  ///< The acceptable ones.
 };
 

@@ -14,6 +14,7 @@ using cluster::Stack;
 /// resources, so a pod that asks for those would start there without its device.
 Outcome leave_to_dra(const cluster::Request& request) {
   for (const cluster::Ask& ask : request.asks) {
+    if (ask.model_mib > 0) return Refusal::unknown_memory;
     if (ask.sized()) return Refusal::cannot_share;
     if (!ask.profile().empty()) return Refusal::no_such_profile;
   }
@@ -48,6 +49,7 @@ Outcome place(const cluster::NodeState& state, const cluster::Request& request,
   SearchResult found = search(state, request, objective, effort);
   if (found.best) return std::move(*found.best);
   if (const auto refusal = diagnose(state, request)) return *refusal;
+  if (found.lacked_nvlink) return Refusal::no_nvlink;
   if (found.gave_up) return Refusal::search_limit;
   if (request.card_policy == cluster::CardPolicy::idle_only) return Refusal::no_free_cards;
   return request.filter.one_numa ? Refusal::split_across_numa : Refusal::containers_do_not_fit;

@@ -57,7 +57,8 @@ class Search {
         node_(*state.node),
         request_(request),
         objective_(objective),
-        fabric_(objective.habits().weighs_links ? node_.fabric.get() : nullptr),
+        fabric_(objective.habits().weighs_links || request.filter.nvlink ? node_.fabric.get()
+                                                                         : nullptr),
         draft_(node_, state.usage, request),
         phases_(1 + static_cast<std::size_t>(request.last_phase())),
         drafts_left_(effort == Effort::full || one_device(request) ? kFullDrafts : kQuickDrafts) {}
@@ -73,7 +74,7 @@ class Search {
       pieces_.clear();
       try_cards(cards);
     }
-    return {std::move(best_), steps_ > kMaxSteps};
+    return {std::move(best_), steps_ > kMaxSteps, lacked_nvlink_};
   }
 
  private:
@@ -329,14 +330,21 @@ class Search {
 
   /// Keeps the finished draft if it is the best so far.
   void consider() {
-    --drafts_left_;
     std::optional<hardware::Link> bottleneck;
     double quality = 1;
     if (const CardSet linked = linked_cards(); hardware::size_of(linked) > 1) {
       if (node_.fabric) bottleneck = node_.fabric->bottleneck(linked);
+      const bool may_be_linked = bottleneck
+                                     ? bottleneck->path == hardware::Path::nvlink
+                                     : node_.cards[hardware::lowest(linked)].model->has_nvlink;
+      if (request_.filter.nvlink && !may_be_linked) {
+        lacked_nvlink_ = true;
+        return;
+      }
       quality = bottleneck && fabric_ != nullptr ? fabric_->quality(*bottleneck)
                                                  : hardware::kUnknownLinkQuality;
     }
+    --drafts_left_;
     if (!appraiser_) appraiser_ = objective_.appraise(state_);
     const Terms cost = appraiser_(draft_, quality);
     double fullness = 0;
@@ -372,6 +380,7 @@ class Search {
   std::vector<Want> wholes_;
   std::vector<Want> pieces_;
   std::size_t steps_ = 0;
+  bool lacked_nvlink_ = false;
   std::optional<Placement> best_;
   Key best_key_;
 };

@@ -56,6 +56,7 @@ Json verdict_json(const engine::NodeVerdict& verdict) {
     json["devices"].push_back(device_json(device));
   json["placement"] = placement_text(node);
   if (verdict.crowded) json["crowded"] = true;
+  if (verdict.hot) json["hot"] = true;
   if (placed->bottleneck) json["bottleneck"] = to_string(*placed->bottleneck);
   json["cost"] = {
       {"total", rounded(cost.total())},     {"fragmentation", rounded(cost.fragmentation)},
@@ -103,7 +104,8 @@ std::string explain_json(const engine::Explanation& explanation) {
                                   {"avoid_uuids", &filter.avoid_uuids}}) {
     if (!list->empty()) json["request"]["cards"][key] = *list;
   }
-  if (!pod.problem.empty()) json["problem"] = pod.problem;
+  if (!explanation.problem.empty()) json["problem"] = explanation.problem;
+  if (!explanation.need.empty()) json["request"]["model"] = explanation.need;
   if (!explanation.bind_error.empty()) json["bind_error"] = explanation.bind_error;
   if (explanation.team) json["team"] = team_json(*explanation.team);
   if (explanation.holding) {

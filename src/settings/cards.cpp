@@ -89,7 +89,8 @@ CardModel read_card(const Setting& entry, const hardware::Catalogue& builtin) {
     const auto known = builtin.find(value.text());
     if (!known)
       throw value.error(fmt::format("{} is not a built-in model", base::quote(value.text())));
-    card = {card.id, known->memory_mib, known->nvlink_gb_per_s, card.products, known->mig};
+    card = {card.id,       known->memory_mib, known->nvlink_gb_per_s,
+            card.products, known->mig,        known->has_nvlink};
   };
   const auto read_products = [&](const Setting& list) {
     for (std::string& product : list.texts()) card.products.push_back(std::move(product));

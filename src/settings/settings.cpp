@@ -104,6 +104,22 @@ void read_defrag(const Setting& map, tenancy::Options& options) {
              [&](auto& v) { options.moves_per_hour = static_cast<int>(v.integer(0, 10'000)); }}});
 }
 
+void read_sizing(const Setting& map, sizing::Options& options) {
+  const auto read_models = [&](const Setting& models) {
+    for (const auto& [name, config] : models.entries()) {
+      const std::string json = config.text();
+      try {
+        options.models.push_back(sizing::parse_model(json, name));
+      } catch (const base::InputError& error) {
+        throw config.error(error.what());
+      }
+    }
+  };
+  map.read({{"overheadMiB", [&](auto& v) { options.overhead.fixed_mib = v.number(0, 1 << 20); }},
+            {"overheadPercent", [&](auto& v) { options.overhead.percent = v.number(0, 1'000); }},
+            {"models", read_models}});
+}
+
 YAML::Node load(const std::string& text, const std::string& source) {
   const auto fail = [&](const YAML::Mark& mark, std::string_view what) {
     return base::InputError(fmt::format("{}:{}: {}", source, std::max(mark.line, 0) + 1, what));
@@ -141,6 +157,7 @@ Settings parse_settings(const std::string& text, const std::string& source) {
               [&](auto& v) {
                 engine.tenancy.teams = read_teams(v, hardware::Catalogue(settings.cards));
               }},
+             {"sizing", [&](auto& v) { read_sizing(v, engine.tenancy.sizing); }},
              {"queue", [&](auto& v) { read_queue(v, engine.tenancy); }},
              {"gangs", [&](auto& v) { read_gangs(v, engine.tenancy); }},
              {"preemption", [&](auto& v) { read_preemption(v, engine.tenancy); }},

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "slicefit/base/error.hpp"
+
 namespace slicefit::tenancy {
 namespace {
 
@@ -72,10 +74,20 @@ void apply_team(const cluster::Pod& pod, const Options& options, Standing& stand
   if (team == none) return;
   standing.team = team->name;
   standing.quota = &*team;
-  if (!standing.exempt) standing.limit_micro = team->limit_micro;
   const auto shape =
       std::ranges::find_if(team->shapes, [&](const Shape& each) { return has_shape(pod, each); });
   if (shape != team->shapes.end()) standing.shape = &*shape;
+}
+
+void apply_model(const cluster::Serving& serving, const Options& options, Standing& standing) {
+  try {
+    // A guaranteed shape is one of whole devices.
+    standing.detail =
+        fit_request(serving, options.sizing, standing.shape != nullptr, standing.request);
+  } catch (const base::InputError& error) {
+    standing.refusal = Refusal::bad_request;
+    standing.detail = error.what();
+  }
 }
 
 }  // namespace
@@ -90,7 +102,11 @@ Standing standing_of(const cluster::Pod& pod, const Options& options) {
   apply_class(pod, options, standing);
   apply_own_isolations(pod, standing);
   apply_team(pod, options, standing);
-  if (!pod.problem.empty()) standing.refusal = Refusal::bad_request;
+  if (pod.serving && pod.problem.empty()) apply_model(*pod.serving, options, standing);
+  if (!pod.problem.empty()) {
+    standing.refusal = Refusal::bad_request;
+    standing.detail = pod.problem;
+  }
   if (pod.request.asks.empty()) standing.refusal.reset();
   return standing;
 }

@@ -22,7 +22,7 @@ Standing standing(const std::string& ns, const std::string& team, const std::str
 }  // namespace
 
 TEST_CASE("a pod is charged to a team that its namespace is part of") {
-  CHECK(standing("search", "").limit_micro == 16);
+  CHECK(standing("search", "").quota->limit_micro == 16);
   CHECK(standing("lab", "").team == "search");
   CHECK(standing("lab", "ads").team == "ads");
   CHECK(standing("other", "").team.empty());

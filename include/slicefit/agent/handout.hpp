@@ -21,6 +21,7 @@ struct Handout {
 struct Named {
   cluster::Device device;
   std::string uuid;
+  double memory_fraction = 1;
 };
 
 /// `devices` are all of one container's, whatever their resource: of two plugins' values for one

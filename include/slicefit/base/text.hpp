@@ -26,6 +26,9 @@ namespace slicefit::base {
 /// "1 card", "2 cards", "0.5 cards".
 [[nodiscard]] std::string counted(double count, std::string_view noun);
 
+/// A number from 0 to 1 in at most four decimals, never rounded up.
+[[nodiscard]] std::string fraction_text(double fraction);
+
 /// A user's value for a message: printable, shortened and in quotes.
 [[nodiscard]] std::string quote(std::string_view text);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,6 +14,12 @@ namespace slicefit::cluster {
 
 [[nodiscard]] std::vector<Device> describe(const Node& node, const Request& request,
                                            std::span<const Grant> grants);
+
+/// The part of the memory that a container sees of the device which is its own to use.
+[[nodiscard]] double memory_fraction(const Node& node, const Device& device);
+
+/// The part of its memory that vLLM takes by default.
+inline constexpr double kVllmUtilization = 0.9;
 
 struct PodRef {
   std::string uid{};  ///< Opaque.
@@ -29,6 +36,18 @@ struct Gang {
   int size = 0;            ///< 0 if a PodGroup has to say.
   std::string topology{};  ///< A node label whose value all members are to share.
   bool topology_required = false;
+};
+
+/// The LLM that a pod serves, as its annotations give it.
+struct Serving {
+  std::string model{};
+  std::int64_t context = 0;  ///< Tokens; 0 for the model's longest.
+  std::int64_t concurrency = 1;
+  std::string weights{};    ///< A format; empty for the model's own.
+  std::string kv_cache{};   ///< Likewise.
+  std::size_t ask = 0;      ///< The one that runs it.
+  bool keeps_size = false;  ///< The container states its memory, or asks for all of a card.
+  bool needs_nvlink = true;
 };
 
 /// What makes a pod again once it has been evicted.
@@ -49,6 +68,11 @@ struct Pod {
 
   // These are read only for pods with GPUs.
   std::string scheduler{};
+  /// The namespace and name of its Deployment, Job or the like, or else its own. Unlike `workload`,
+  /// it outlasts a rollout.
+  std::string app{};
+  std::shared_ptr<const Serving>
+      serving{};  ///< Null once it is bound: its record then has the size.
   Labels labels{};
   Constraints constraints{};
   Gang gang{};

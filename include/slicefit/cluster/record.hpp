@@ -27,6 +27,10 @@ struct Resolved {
 /// The request with the sizes that HAMi's scheduler gave the pod. Its own settings can change them.
 [[nodiscard]] Request as_hami_sized(Request request, std::span<const Device> record);
 
+/// Gives the asks the sizes that their model needed when the record was made. A pod's annotations
+/// and the settings can change, but what it was given cannot.
+void size_as_recorded(Request& request, std::span<const Device> record);
+
 /// Why a node that is used as in `usage` must not hand out these devices; empty if it may.
 [[nodiscard]] std::string fault_in(std::span<const Device> record, const Request& request,
                                    const Node& node, const Usage& usage);

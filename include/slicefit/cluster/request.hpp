@@ -63,6 +63,17 @@ struct Ask {
   bool ranked = false;   ///< A class chose them, so their order counts for a share too.
   bool implied = false;  ///< The container gives a size, but does not name the resource.
 
+  std::int64_t model_mib = 0;  ///< What the pod's LLM needs on each device; 0 if it names none.
+  /// `memory_mib` is the model's and not the pod's, so a node that cannot cut a device to that size
+  /// may give a larger one.
+  bool elastic = false;
+
+  /// Makes the ask as large as its model needs.
+  void size_for_model(std::int64_t mib) {
+    memory_mib = model_mib = mib;
+    elastic = true;
+  }
+
   /// True if it states a size, so that it may get less than a card.
   [[nodiscard]] bool sized() const { return memory_mib > 0 || memory_milli > 0 || core_milli > 0; }
   /// True if it leaves room for a neighbour on the card, and accepts one.
@@ -82,6 +93,7 @@ struct CardFilter {
   std::vector<std::string> use_uuids{};
   std::vector<std::string> avoid_uuids{};
   bool one_numa = false;  ///< The pod's cards must lie in one NUMA domain.
+  bool nvlink = false;    ///< No two of them may be known to lack NVLink between them.
 
   [[nodiscard]] bool names_cards() const { return !use_uuids.empty() || !avoid_uuids.empty(); }
   bool operator==(const CardFilter&) const = default;

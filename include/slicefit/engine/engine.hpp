@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "slicefit/engine/messages.hpp"
@@ -41,6 +42,12 @@ class Engine {
   void remove_node(const std::string& name);
   /// `pods` is a complete list that was asked for at `listed`. Pods first heard of since then stay.
   void replace_pods(const std::vector<cluster::Pod>& pods, Instant listed, Instant now);
+  /// The same for a list whose pods have been put as they came, so that it never has to be held
+  /// whole. Gives how many pods that held room were not on it.
+  std::size_t keep_only_pods(const std::unordered_set<std::string>& uids, Instant listed,
+                             Instant now);
+  /// False if the pod is bound and the ledger does not hold it there.
+  [[nodiscard]] bool accounts_for(const cluster::Pod& pod) const;
   void put_pod(const cluster::Pod& pod, Instant now);
   void remove_pod(const std::string& uid, Instant now);
   /// False until a complete list of nodes and one of pods have come. No GPU is given out before.
@@ -103,6 +110,7 @@ class Engine {
   /// Expires holds, and finds the pods to wake. Call it several times a second.
   void tick(Instant now);
   void configure(Options options);
+  void set_avoidance(Avoidance avoidance);
   void set_prices(placement::PricesPtr prices);
   /// `pod` is the pod as the API server had it after the write, or nothing if it is gone.
   void settled(const Settle& effect, const std::optional<cluster::Pod>& pod, Instant now);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,14 +20,21 @@ using cluster::Instant;
 struct FilterReply {
   std::vector<std::size_t> passed{};
   std::vector<std::pair<std::size_t, placement::Refusal>> refused{};
-  std::string detail{};  ///< What is wrong with the request, when that is the refusal.
-  std::string error{};   ///< Neither yes nor no: the scheduler is to back off and ask again.
+  std::string
+      detail{};  ///< If none passed: what is wrong with the request, or what its model needs.
+  std::string error{};  ///< Neither yes nor no: the scheduler is to back off and ask again.
   /// If set, there is no answer yet. Ask again after the next event, or at this time.
   std::optional<Instant> ask_again_by{};
 };
 
 /// By node, the UIDs of the pods that would be evicted there.
 using Victims = std::map<std::string, std::vector<std::string>>;
+
+/// What measurements say to keep pods away from.
+struct Avoidance {
+  std::set<std::pair<std::string, std::string>> apart{};  ///< Apps that are to share no card.
+  std::set<std::string> hot_cards{};                      ///< By UUID. They are the last choice.
+};
 
 /// The Binding to write. The engine must be told what became of it.
 struct WriteBinding {

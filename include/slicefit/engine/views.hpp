@@ -20,6 +20,9 @@ struct TenantView {
   cluster::PodRef pod;
   cluster::HoldState state = cluster::HoldState::bound;
   cluster::Seat seat;
+  std::string app{};
+  std::string team{};
+  std::string class_name{};
 };
 
 struct NodeView {
@@ -79,10 +82,13 @@ struct NodeVerdict {
   placement::Outcome outcome;
   std::vector<cluster::Device> devices{};  ///< What the pod would get there.
   bool crowded = false;  ///< It comes last, since the pod's replicas are to span more nodes.
+  bool hot = false;      ///< It comes late, since the pod would get a card that measures hot.
 };
 
 struct Explanation {
   cluster::Pod pod{};
+  std::string problem{};  ///< What is wrong with its request.
+  std::string need{};     ///< What its model needs.
   std::optional<TeamView> team{};
   std::optional<TenantView> holding{};
   std::string node{};              ///< Where the holding is.

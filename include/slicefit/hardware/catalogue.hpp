@@ -19,6 +19,7 @@ struct CardModel {
   int nvlink_gb_per_s = 25;             ///< One link, one direction.
   std::vector<std::string> products{};  ///< The names that drivers and traces give it.
   MigGeometry mig{};
+  bool has_nvlink = true;  ///< Else no machine can link two of them.
 
   bool operator==(const CardModel&) const = default;
 };

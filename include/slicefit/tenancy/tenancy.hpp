@@ -8,6 +8,7 @@
 
 #include "slicefit/cluster/pod.hpp"
 #include "slicefit/placement/refusal.hpp"
+#include "slicefit/sizing/memory.hpp"
 
 namespace slicefit::tenancy {
 
@@ -68,6 +69,8 @@ struct Options {
   bool defrags_by_itself = false;
   int moves_per_hour = 10;
 
+  sizing::Options sizing{};
+
   /// Null if there is none of that name.
   [[nodiscard]] const Team* team(const std::string& name) const;
   bool operator==(const Options&) const = default;
@@ -75,10 +78,9 @@ struct Options {
 
 /// What the settings make of one pod.
 struct Standing {
-  cluster::Request request{};   ///< With the isolations of its class.
-  std::string team{};           ///< The team that is charged; empty for none.
-  const Team* quota = nullptr;  ///< That team, in the options that the standing was made from.
-  std::optional<std::int64_t> limit_micro{};  ///< Nothing for a pod that is `exempt`.
+  cluster::Request request{};    ///< With the isolations of its class.
+  std::string team{};            ///< The team that is charged; empty for none.
+  const Team* quota = nullptr;   ///< That team, in the options that the standing was made from.
   const Shape* shape = nullptr;  ///< The one of the team's shapes that the pod has, if any.
   bool exempt = false;  ///< Kueue has admitted it, so no quota or queue of ours holds it back.
   bool preemptible = true;
@@ -87,6 +89,7 @@ struct Standing {
   std::string workload{};  ///< Empty unless its replicas are to span nodes.
   /// Why it may not be placed anywhere. Never set for a pod without GPUs.
   std::optional<placement::Refusal> refusal{};
+  std::string detail{};  ///< What is wrong with its request, or else what its model needs.
 };
 
 [[nodiscard]] Standing standing_of(const cluster::Pod& pod, const Options& options);
