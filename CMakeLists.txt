@@ -82,7 +82,8 @@ slicefit_embed(replay report_page.hpp
   kReportPage src/replay/report.html kReportScript src/replay/report.js kChartLibrary ${CHART_JS})
 slicefit_module(kube  USES engine LIBRARIES nlohmann_json::nlohmann_json)
 slicefit_module(net USES kube LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp)
-slicefit_module(settings USES engine LIBRARIES yaml-cpp)
+slicefit_module(insight USES net replay)
+slicefit_module(settings USES insight LIBRARIES yaml-cpp)
 slicefit_module(server USES kube net replay settings
   LIBRARIES nlohmann_json::nlohmann_json PkgConfig::HTTPLIB PkgConfig::PROMETHEUS spdlog::spdlog
             Threads::Threads)

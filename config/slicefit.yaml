@@ -38,6 +38,14 @@ queue: {reserveAfter: 1m, halfLife: 1h}
 preemption: {byPriority: true, minRunTime: 0}
 defrag: {automatic: false, movesPerHour: 10}
 
+# What an LLM takes on each card beside its weights and KV cache. docs/sizing.md has the rest.
+sizing: {overheadMiB: 1024, overheadPercent: 8}
+
+# With a Prometheus, serve looks for noisy neighbours. docs/neighbours.md has the rest.
+# prometheus: {url: "http://prometheus.monitoring:9090"}
+# neighbours: {keepApart: 24h, avoidHotCards: true}
+advice: {headroomPercent: 20, minObserved: 6h}
+
 # Cards that the built-in catalogue lacks, or has wrong.
 cards:
   - {id: RTX-5090, products: [NVIDIA GeForce RTX 5090], memoryMiB: 32607}

@@ -1,7 +1,7 @@
 """Checks a cluster from the API server's nodes and pods alone. It shares no code with slicefit.
 
 Sizes come from the pods' requests; of a device record it believes only which card, in which form,
-and the MIG start.
+the MIG start, and the size of a share that was cut for a model.
 """
 
 import json
@@ -65,6 +65,8 @@ def claims(container: Json, devices: list[Json], cards: dict[str, Json],
             part = wanted[GPU_MEMORY] / cards[device["card"]]["memoryMiB"]
         elif GPU_PERCENT in wanted:
             part = wanted[GPU_PERCENT] / 100
+        elif "modelMiB" in device:
+            part = Fraction(device["memoryMiB"], cards[device["card"]]["memoryMiB"])
         yield from (((device["card"], eighth), part) for eighth in eighths)
 
 

@@ -5,25 +5,24 @@
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
-#include "slicefit/base/time.hpp"
 #include "slicefit/kube/api.hpp"
 #include "slicefit/kube/history.hpp"
-#include "slicefit/net/prometheus.hpp"
 #include "slicefit/replay/observed.hpp"
 
+#include "prometheus_args.hpp"
 #include "trace_args.hpp"
 
 namespace slicefit::cli {
 namespace {
 
 constexpr std::size_t kMaxSavedBytes = 1024 * base::kMiB;
-constexpr std::int64_t kLongestWindowSeconds = 400 * 86'400;
+constexpr std::int64_t kDefaultWindowSeconds = std::int64_t{14} * 86'400;
 constexpr std::size_t kMaxNotesOfAKind = 10;
 
 struct Args {
   TraceFolder out;
-  std::string kubeconfig, prometheus, token_file, ca_file, until, model, config;
-  std::string since = "14d";
+  PrometheusArgs prometheus;
+  std::string kubeconfig, model, config;
   std::vector<std::string> from;
 };
 
@@ -33,21 +32,15 @@ void note_some(const std::vector<std::string>& notes) {
     note(fmt::format("and {} more like that", notes.size() - kMaxNotesOfAKind));
 }
 
-kube::History from_prometheus(const Args& args, kube::NodeContext& context) {
-  const auto seconds = base::parse_duration(args.since);
-  if (!seconds || *seconds == 0 || *seconds > kLongestWindowSeconds) {
-    throw base::InputError("--since must be a duration such as 36h or 14d, of at most 400d");
-  }
-  const auto ends = args.until.empty() ? base::seconds_since_1970() : base::parse_time(args.until);
-  if (!ends) throw base::InputError("--until must be a time such as 2026-03-01T12:00:00Z");
-  net::Prometheus prometheus(
-      {.server = args.prometheus,
-       .ca_pem = args.ca_file.empty() ? "" : base::read_text(args.ca_file, base::kMiB),
-       .token_file = args.token_file});
+kube::History from_prometheus(const Args& args, const insight::Source& settings,
+                              kube::NodeContext& context) {
+  const base::Range range = args.prometheus.range(kDefaultWindowSeconds);
+  insight::Store store(args.prometheus.source(settings));
   kube::History history = kube::read_state_metrics(
-      [&](const std::string& promql, std::int64_t time) { return prometheus.query(promql, time); },
-      {*ends - *seconds, *ends, args.model}, context, *ProgressLine("Reading").progress());
-  for (const std::string& warning : prometheus.warnings()) note("Prometheus warns: " + warning);
+      [&](const std::string& promql, std::int64_t time) { return store.query(promql, time); },
+      {range.first, range.last, args.model, store.matchers()}, context,
+      *ProgressLine("Reading").progress());
+  note_warnings(store);
   return history;
 }
 
@@ -61,27 +54,28 @@ kube::History from_cluster(const Args& args, kube::NodeContext& context) {
   return kube::read_live(get, context);
 }
 
-kube::History read_history(const Args& args, kube::NodeContext& context) {
+kube::History read_history(const Args& args, const insight::Source& source,
+                           kube::NodeContext& context) {
   const bool objects = !args.kubeconfig.empty() || !args.from.empty();
-  if (args.kubeconfig.empty() ? !objects && args.prometheus.empty() : !args.from.empty()) {
+  if (args.kubeconfig.empty() ? !objects && args.prometheus.url.empty() : !args.from.empty()) {
     throw base::InputError("give one of --kubeconfig and --from, or --prometheus, or both");
   }
-  if (args.prometheus.empty() &&
-      !(args.model + args.until + args.token_file + args.ca_file).empty()) {
-    throw base::InputError("--model, --until, --token-file and --ca-file are for --prometheus");
+  if (args.prometheus.url.empty() && (!args.model.empty() || args.prometheus.has_details())) {
+    throw base::InputError(
+        "--model, --since, --until, --label, --token-file and --ca-file are for --prometheus");
   }
   kube::History history = args.kubeconfig.empty() ? kube::History{} : from_cluster(args, context);
   for (const std::string& file : args.from) {
     kube::read_saved(base::read_text(file, kMaxSavedBytes), file, context, history);
   }
-  if (args.prometheus.empty()) {
+  if (args.prometheus.url.empty()) {
     note(
         "a snapshot lacks deleted pods, and when they went; so it shows the mix of work but not "
         "the "
         "load. Replay it with --load 1");
     return history;
   }
-  kube::History past = from_prometheus(args, context);
+  kube::History past = from_prometheus(args, source, context);
   if (objects) {
     past.nodes = std::move(history.nodes);
   } else if (std::ranges::any_of(past.pods, [](const cluster::Pod& pod) {
@@ -154,7 +148,7 @@ void run_export(const Args& args) {
   args.out.check();
   const settings::Settings settings = settings::read_settings(args.config);
   kube::NodeContext context{std::make_shared<const hardware::Catalogue>(settings.cards)};
-  const kube::History history = read_history(args, context);
+  const kube::History history = read_history(args, settings.insight.prometheus, context);
   note_some(history.unreadable);
   replay::Observed observed;
   observed.set_tenancy(settings.engine.tenancy);
@@ -178,22 +172,18 @@ void run_export(const Args& args) {
 Command export_command() {
   auto args = std::make_shared<Args>();
   return {
-      "export",
-      "Turn a cluster, saved kubectl output or Prometheus history into a trace",
+      "export", "Turn a cluster, saved kubectl output or Prometheus history into a trace",
       "slicefit export --prometheus http://localhost:9090 --since 14d --out trace",
-      {args->out.flag(),
-       args->out.force_flag(),
-       {"--kubeconfig", &args->kubeconfig, "FILE", "List this cluster's nodes and pods"},
-       {"--from", &args->from, "FILE", "Read `kubectl get nodes,pods -A -o json`; may be repeated"},
-       {"--prometheus", &args->prometheus, "URL",
-        "Read the history of kube-state-metrics; with one of the above, only its pods"},
-       {"--since", &args->since, "DURATION", "How much of that history"},
-       {"--until", &args->until, "TIME",
-        "Where it ends, as 2026-03-01T12:00:00Z; the default is now"},
-       {"--model", &args->model, "NAME", "The cards of nodes whose labels Prometheus lacks"},
-       {"--token-file", &args->token_file, "FILE", "A bearer token for Prometheus"},
-       {"--ca-file", &args->ca_file, "FILE", "The CA of Prometheus's certificate"},
-       config_flag(args->config)},
+      args->prometheus.flags(
+          "Read the history of kube-state-metrics; with --kubeconfig or --from, only its pods",
+          "14d",
+          {{"--model", &args->model, "NAME", "The cards of nodes whose labels Prometheus lacks"},
+           {"--kubeconfig", &args->kubeconfig, "FILE", "List this cluster's nodes and pods"},
+           {"--from", &args->from, "FILE",
+            "Read `kubectl get nodes,pods -A -o json`; may be repeated"},
+           args->out.flag(),
+           args->out.force_flag(),
+           config_flag(args->config)}),
       [args] { run_export(*args); }};
 }
 

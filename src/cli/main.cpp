@@ -9,7 +9,8 @@ int main(int argc, char** argv) {
       cli::demo_command(),         cli::topology_command(),
       cli::replay_command(),       cli::generate_command(),
       cli::export_command(),       cli::tune_command(),
-      cli::layout_command(),       cli::size_command()};
+      cli::layout_command(),       cli::size_command(),
+      cli::advise_command(),       cli::neighbours_command()};
   const cli::Command program{
       "slicefit",
       "A GPU scheduler extender for Kubernetes that puts each pod where it wastes least.",

@@ -5,10 +5,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "slicefit/replay/page.hpp"
+
 namespace slicefit::cli {
 
 using Json = nlohmann::ordered_json;
-using Table = std::vector<std::vector<std::string>>;
+using replay::Table;
 
 /// Rows in aligned columns. Control characters in cells are replaced.
 [[nodiscard]] std::string table_text(const Table& rows);

@@ -73,7 +73,7 @@ Command serve_command() {
        {"--read-listen", &args->read_listen, "HOST:PORT",
         "Any address, for health, metrics, status and explain alone"},
        {"--state", &args->state, "NAMESPACE/NAME",
-        "Keep the teams' past use in this ConfigMap, across restarts"},
+        "Keep the teams' past use and the pairs kept apart in this ConfigMap"},
        {"--trace", &args->trace, "FOLDER", "Keep a trace of the pods that come and go, for replay"},
        {"--trace-mib", &args->trace_mib, "N",
         "Drop the trace's oldest pods past this size; the default is 64"},

@@ -30,10 +30,12 @@ StatePlace parse_state_place(std::string_view text) {
 
 base::HttpRequest get_state_request(const StatePlace& place) { return {.path = path_of(place)}; }
 
-base::HttpRequest save_state_request(const StatePlace& place, const tenancy::PastUse& past) {
+base::HttpRequest save_state_request(const StatePlace& place, const SavedState& saved) {
   Json state{{"version", kStateVersion}, {"pastUseMicrocards", Json::object()}};
-  for (const auto& [team, cards] : past)
+  for (const auto& [team, cards] : saved.past_use)
     state["pastUseMicrocards"][team] = std::llround(cards * cluster::kCardMicro);
+  for (const auto& [pair, until] : saved.apart)
+    state["apart"].push_back({{"one", pair.first}, {"other", pair.second}, {"until", until}});
   return {.method = "PATCH",
           .path = path_of(place) + "?fieldManager=slicefit&force=true",
           .body = dump({{"apiVersion", "v1"},
@@ -43,18 +45,21 @@ base::HttpRequest save_state_request(const StatePlace& place, const tenancy::Pas
           .content_type = "application/apply-patch+yaml"};
 }
 
-tenancy::PastUse parse_state(std::string_view config_map_json) {
+SavedState parse_state(std::string_view config_map_json) {
   const std::string text =
       Field(parse_stored_json(config_map_json), "ConfigMap")["data"][kKey].text();
   if (text.empty()) return {};
   const Json json = parse_annotation(kKey, text);
   const Field state(json, kKey);
   require_version(state, kStateVersion);
-  tenancy::PastUse past;
+  SavedState saved;
   for (const auto& [team, micro] : state["pastUseMicrocards"].members()) {
-    past[team] = cluster::in_cards(micro.integer(0, cluster::kHostCeiling));
+    saved.past_use[team] = cluster::in_cards(micro.integer(0, cluster::kHostCeiling));
   }
-  return past;
+  for (const Field& pair : state["apart"].items())
+    saved.apart[{pair["one"].text(), pair["other"].text()}] =
+        pair["until"].integer(0, cluster::kHostCeiling);
+  return saved;
 }
 
 }  // namespace slicefit::kube

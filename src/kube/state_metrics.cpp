@@ -20,7 +20,7 @@ using base::Series;
 constexpr std::int64_t kChunkSeconds = 2 * 3'600;
 /// A pod that was seen this close to the newest sample of all is still there.
 constexpr double kStillThereSeconds = 120;
-constexpr std::string_view kResources = R"({resource=~"cpu|memory|nvidia_com_.+"})";
+constexpr std::string_view kResources = R"(resource=~"cpu|memory|nvidia_com_.+")";
 
 /// "nvidia_com_mig_1g_10gb" is "nvidia.com/mig-1g.10gb".
 std::string original_name(std::string name) {
@@ -51,6 +51,11 @@ void copy_resource(const Series& series, Json& into) {
                              : fmt::format("{:.0f}", series.value);
 }
 
+std::string select(const MetricsWindow& window, std::string_view metric,
+                   std::string_view more = {}) {
+  return fmt::format("{}{{{}{}}}", metric, window.matchers, more);
+}
+
 struct PodFacts {
   Json object = Json::object();
   Json requests = Json::object();  ///< By container.
@@ -62,41 +67,44 @@ struct PodFacts {
 
 class PodCollector {
  public:
-  explicit PodCollector(const base::Query& query) : query_(query) {}
+  PodCollector(const base::Query& query, const MetricsWindow& window)
+      : query_(query), window_(window) {}
 
   void collect(std::int64_t time, std::int64_t seconds) {
     const auto each = [&](std::string_view selector, auto use, std::string_view step = "") {
       const auto promql = fmt::format("max_over_time({}[{}s{}])", selector, seconds, step);
       for (const Series& series : query_(promql, time)) use(series, facts_of(series));
     };
-    each("kube_pod_created", [](const Series& s, PodFacts& pod) { pod.created = s.value; });
+    each(select(window_, "kube_pod_created"),
+         [](const Series& s, PodFacts& pod) { pod.created = s.value; });
     each(
-        "timestamp(kube_pod_created)",
+        fmt::format("timestamp({})", select(window_, "kube_pod_created")),
         [&](const Series& s, PodFacts& pod) {
           pod.last_seen = std::max(pod.last_seen, s.value);
           newest_ = std::max(newest_, s.value);
         },
         ":30s");
-    each("kube_pod_start_time", [](const Series& s, PodFacts& pod) { pod.started = s.value; });
-    each("kube_pod_completion_time",
+    each(select(window_, "kube_pod_start_time"),
+         [](const Series& s, PodFacts& pod) { pod.started = s.value; });
+    each(select(window_, "kube_pod_completion_time"),
          [](const Series& s, PodFacts& pod) { pod.completed = s.value; });
-    each(fmt::format("kube_pod_container_resource_requests{}", kResources),
+    each(select(window_, "kube_pod_container_resource_requests", kResources),
          [](const Series& s, PodFacts& pod) {
            copy_resource(s, pod.requests[label(s.labels, "container")]);
          });
-    each("kube_pod_info", [](const Series& s, PodFacts& pod) {
+    each(select(window_, "kube_pod_info"), [](const Series& s, PodFacts& pod) {
       if (const std::string node = label(s.labels, "node"); !node.empty())
         pod.object["spec"]["nodeName"] = node;
       pod.object["metadata"]["ownerReferences"][0] = {{"kind", label(s.labels, "created_by_kind")},
                                                       {"name", label(s.labels, "created_by_name")}};
     });
     for (const char* name : {"class", "team"}) {
-      each(fmt::format(R"(kube_pod_labels{{label_slicefit_io_{}!=""}})", name),
+      each(select(window_, "kube_pod_labels", fmt::format(R"(label_slicefit_io_{}!="")", name)),
            [](const Series& s, PodFacts& pod) {
              copy_labels(s, "label_", pod.object["metadata"]["labels"]);
            });
     }
-    each(R"(kube_pod_nodeselectors{nodeselector_nvidia_com_gpu_product!=""})",
+    each(select(window_, "kube_pod_nodeselectors", R"(nodeselector_nvidia_com_gpu_product!="")"),
          [](const Series& s, PodFacts& pod) {
            copy_labels(s, "nodeselector_", pod.object["spec"]["nodeSelector"]);
          });
@@ -137,25 +145,26 @@ class PodCollector {
   }
 
   const base::Query& query_;
+  const MetricsWindow& window_;
   std::map<std::tuple<std::string, std::string, std::string>, PodFacts> pods_;
   double newest_ = 0;
 };
 
-void add_nodes(const base::Query& query, std::int64_t time, const std::string& model,
+void add_nodes(const base::Query& query, std::int64_t time, const MetricsWindow& window,
                NodeContext& context, History& history) {
   std::map<std::string, Json> nodes;
   for (const Series& series :
-       query(fmt::format("kube_node_status_allocatable{}", kResources), time)) {
+       query(select(window, "kube_node_status_allocatable", kResources), time)) {
     copy_resource(series, nodes[label(series.labels, "node")]["status"]["allocatable"]);
   }
-  for (const Series& series : query("kube_node_labels", time)) {
+  for (const Series& series : query(select(window, "kube_node_labels"), time)) {
     const auto node = nodes.find(label(series.labels, "node"));
     if (node != nodes.end()) copy_labels(series, "label_", node->second["metadata"]["labels"]);
   }
   for (auto& [name, object] : nodes) {
     object["metadata"]["name"] = name;
     Json& product = object["metadata"]["labels"][kProductLabel];
-    if (product.is_null()) product = model;
+    if (product.is_null()) product = window.model;
     add_node(Field(object, "node " + name), context, history);
   }
 }
@@ -164,7 +173,7 @@ void add_nodes(const base::Query& query, std::int64_t time, const std::string& m
 
 History read_state_metrics(const base::Query& query, const MetricsWindow& window,
                            NodeContext& context, base::Progress& progress) {
-  PodCollector pods(query);
+  PodCollector pods(query, window);
   progress.total = static_cast<std::size_t>((window.ends - window.begins) / kChunkSeconds + 1);
   for (std::int64_t from = window.begins; from < window.ends;
        from += kChunkSeconds, ++progress.done) {
@@ -178,7 +187,7 @@ History read_state_metrics(const base::Query& query, const MetricsWindow& window
   }
   History history;
   pods.add_pods(window.begins, history);
-  add_nodes(query, std::llround(std::ceil(pods.newest())), window.model, context, history);
+  add_nodes(query, std::llround(std::ceil(pods.newest())), window, context, history);
   return history;
 }
 

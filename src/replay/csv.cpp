@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <memory>
 #include <utility>
 
 #include <csv.h>
 #include <fmt/format.h>
 
+#include "slicefit/base/file.hpp"
 #include "slicefit/base/text.hpp"
 
 namespace slicefit::replay {
@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t kHeaderSearchLines = 50;
 constexpr std::size_t kMaxColumns = 1'000;
+constexpr std::size_t kMaxCellBytes = 4 * base::kMiB;
 
 bool is_formula(std::string_view text) { return text.substr(0, 1).find_first_of("=+-@\t\r") == 0; }
 
@@ -24,47 +25,56 @@ struct Record {
   std::vector<std::string> cells;
 };
 
-struct Parsed {
-  std::vector<Record> records;
-  std::optional<std::size_t> bad_line;  ///< Where a quote is out of place or never closed.
-};
-
 /// Feeds libcsv a line at a time, so that each record knows where it began.
-Parsed parse(std::span<const std::string_view> lines, std::size_t first_line, char delimiter) {
-  struct Progress {
-    Parsed parsed;
-    Record open;
-    bool ended = true;
-  } progress;
-  const auto on_cell = [](void* text, std::size_t size, void* data) {
-    auto& cells = static_cast<Progress*>(data)->open.cells;
+class Parser {
+ public:
+  explicit Parser(char delimiter) {
+    csv_init(&parser_, CSV_STRICT | CSV_REPALL_NL);
+    csv_set_delim(&parser_, static_cast<unsigned char>(delimiter));
+    csv_set_space_func(&parser_, [](unsigned char c) { return c == ' ' ? 1 : 0; });
+    csv_set_blk_size(&parser_, std::size_t{1} << 16U);
+  }
+  Parser(const Parser&) = delete;
+  Parser& operator=(const Parser&) = delete;
+  ~Parser() { csv_free(&parser_); }
+
+  /// Gives the record that the line ends, unless that is blank. It may be moved from.
+  Record* feed(std::string_view line, std::size_t number) {
+    if (std::exchange(ended_, false)) {
+      record_.line = number;
+      record_.cells.clear();
+    }
+    const auto on_record = [](int /*terminator*/, void* self) {
+      static_cast<Parser*>(self)->ended_ = true;
+    };
+    for (const std::string_view text : {line, std::string_view("\n")}) {
+      broken_ = broken_ || csv_parse(&parser_, text.data(), text.size(), on_cell, on_record, this) <
+                               text.size();
+    }
+    return ended_ && !std::ranges::all_of(record_.cells, &std::string::empty) ? &record_ : nullptr;
+  }
+
+  /// Where a quote is out of place or, at the end or after a long way, has not been closed.
+  [[nodiscard]] std::optional<std::size_t> bad_line(bool at_end) {
+    const bool bad =
+        broken_ || (!ended_ && (at_end || csv_get_buffer_size(&parser_) > kMaxCellBytes));
+    return bad ? std::optional(record_.line) : std::nullopt;
+  }
+
+ private:
+  static void on_cell(void* text, std::size_t size, void* self) {
+    auto& cells = static_cast<Parser*>(self)->record_.cells;
     if (cells.size() > kMaxColumns) return;
     std::string_view cell = size == 0 ? "" : base::trim({static_cast<const char*>(text), size});
     if (cell.starts_with('\'') && is_formula(cell.substr(1))) cell.remove_prefix(1);
     cells.emplace_back(cell);
-  };
-  const auto on_record = [](int /*terminator*/, void* data) {
-    Progress& at = *static_cast<Progress*>(data);
-    if (!std::ranges::all_of(at.open.cells, &std::string::empty))
-      at.parsed.records.push_back(at.open);
-    at.open.cells.clear();
-    at.ended = true;
-  };
-  csv_parser parser{};
-  csv_init(&parser, CSV_STRICT | CSV_REPALL_NL);
-  const std::unique_ptr<csv_parser, decltype(&csv_free)> release(&parser, csv_free);
-  csv_set_delim(&parser, static_cast<unsigned char>(delimiter));
-  csv_set_space_func(&parser, [](unsigned char c) { return c == ' ' ? 1 : 0; });
-  csv_set_blk_size(&parser, std::size_t{1} << 16U);
-  for (std::size_t at = 0; at < lines.size(); ++at) {
-    if (std::exchange(progress.ended, false)) progress.open.line = first_line + at;
-    const std::string line = std::string(lines[at]) + '\n';
-    if (csv_parse(&parser, line.data(), line.size(), on_cell, on_record, &progress) < line.size())
-      break;
   }
-  if (!progress.ended) progress.parsed.bad_line = progress.open.line;
-  return std::move(progress.parsed);
-}
+
+  csv_parser parser_{};
+  Record record_;
+  bool ended_ = true;
+  bool broken_ = false;
+};
 
 std::string column_name(std::string_view cell) {
   std::string name = base::lower(cell);
@@ -86,11 +96,11 @@ Header find_header(std::span<const std::string_view> lines,
   Header best{.missing = {required.begin(), required.end()}};
   for (std::size_t at = 0; at < std::min(lines.size(), kHeaderSearchLines); ++at) {
     for (const char delimiter : {',', ';', '\t'}) {
-      const Parsed parsed = parse(lines.subspan(at, 1), at + 1, delimiter);
-      if (parsed.records.empty()) continue;
+      Parser parser(delimiter);
+      const Record* record = parser.feed(lines[at], at + 1);
+      if (record == nullptr) continue;
       Header header{at, delimiter};
-      std::ranges::transform(parsed.records.front().cells, std::back_inserter(header.columns),
-                             column_name);
+      std::ranges::transform(record->cells, std::back_inserter(header.columns), column_name);
       std::ranges::copy_if(required, std::back_inserter(header.missing), [&](auto name) {
         return std::ranges::find(header.columns, name) == header.columns.end();
       });
@@ -122,40 +132,89 @@ std::optional<std::int64_t> parse_whole(const std::string& text) {
 
 }  // namespace
 
+/// Takes a text in pieces of whole lines. The first must reach as far as the header.
+class CsvTable::Reader {
+ public:
+  Reader(CsvTable& table, std::span<const std::string_view> required,
+         std::function<void(Row&)> visit)
+      : table_(table), required_(required), visit_(std::move(visit)) {}
+
+  void feed(std::string_view text) {
+    const std::vector<std::string_view> lines = base::lines(text);
+    if (!parser_ && base::trim(text).empty()) throw fail(1, "the file is empty");
+    const std::size_t first = parser_ ? 0 : read_header(lines);
+    for (const std::string_view line : std::span(lines).subspan(first)) {
+      if (Record* record = parser_->feed(line, ++line_)) pass_on(*record);
+      check_quotes(false);
+    }
+  }
+
+  void finish() {
+    if (!parser_) throw fail(1, "the file is empty");
+    check_quotes(true);
+  }
+
+ private:
+  [[nodiscard]] base::InputError fail(std::size_t line, std::string_view what) const {
+    return base::InputError(fmt::format("{}:{}: {}", table_.source_, line, what));
+  }
+
+  void check_quotes(bool at_end) {
+    if (const auto line = parser_->bad_line(at_end))
+      throw fail(*line, "a quote is out of place or never closed");
+  }
+
+  /// Gives how many lines it took.
+  std::size_t read_header(std::span<const std::string_view> lines) {
+    Header header = find_header(lines, required_);
+    line_ = header.index + 1;
+    if (!header.missing.empty()) {
+      throw fail(line_, fmt::format("the header lacks the column {}; it needs {}",
+                                    header.missing.front(), fmt::join(required_, ",")));
+    }
+    if (header.columns.size() > kMaxColumns)
+      throw fail(line_, fmt::format("more than the limit of {} columns", kMaxColumns));
+    table_.columns_ = std::move(header.columns);
+    parser_.emplace(table_.delimiter_ = header.delimiter);
+    return line_;
+  }
+
+  void pass_on(Record& record) {
+    const std::size_t columns = table_.columns_.size();
+    while (record.cells.size() > columns && record.cells.back().empty()) record.cells.pop_back();
+    if (record.cells.size() > columns) {
+      throw fail(record.line,
+                 fmt::format("{} cells, but the header has {}", record.cells.size(), columns));
+    }
+    row_.table_ = &table_;
+    row_.line_ = record.line;
+    row_.cells_.swap(record.cells);
+    visit_(row_);
+  }
+
+  CsvTable& table_;
+  std::span<const std::string_view> required_;
+  std::function<void(Row&)> visit_;
+  std::optional<Parser> parser_;
+  std::size_t line_ = 0;
+  Row row_;
+};
+
 CsvTable::CsvTable(std::string_view text, std::string source,
                    std::span<const std::string_view> required)
     : source_(std::move(source)) {
-  const std::vector<std::string_view> lines = base::lines(text);
-  Header header = find_header(lines, required);
-  const auto fail = [&](std::size_t line, std::string_view what) {
-    return base::InputError(fmt::format("{}:{}: {}", source_, line, what));
-  };
-  if (base::trim(text).empty()) throw fail(1, "the file is empty");
-  if (!header.missing.empty()) {
-    throw fail(header.index + 1, fmt::format("the header lacks the column {}; it needs {}",
-                                             header.missing.front(), fmt::join(required, ",")));
-  }
-  if (header.columns.size() > kMaxColumns) {
-    throw fail(header.index + 1, fmt::format("more than the limit of {} columns", kMaxColumns));
-  }
-  columns_ = std::move(header.columns);
-  delimiter_ = header.delimiter;
-  Parsed body =
-      parse(std::span(lines).subspan(header.index + 1), header.index + 2, header.delimiter);
-  if (body.bad_line) throw fail(*body.bad_line, "a quote is out of place or never closed");
-  for (Record& record : body.records) {
-    while (record.cells.size() > columns_.size() && record.cells.back().empty()) {
-      record.cells.pop_back();
-    }
-    if (record.cells.size() > columns_.size()) {
-      throw fail(record.line, fmt::format("{} cells, but the header has {}", record.cells.size(),
-                                          columns_.size()));
-    }
-    Row& row = rows_.emplace_back();
-    row.table_ = this;
-    row.line_ = record.line;
-    row.cells_ = std::move(record.cells);
-  }
+  Reader reader(*this, required, [&](Row& row) { rows_.push_back(std::move(row)); });
+  reader.feed(text);
+  reader.finish();
+}
+
+void CsvTable::each_row(const std::filesystem::path& path,
+                        std::span<const std::string_view> required,
+                        const std::function<void(const Row&)>& visit) {
+  CsvTable table(path.string());
+  Reader reader(table, required, visit);
+  base::read_lines(path, [&](std::string_view lines) { reader.feed(lines); });
+  reader.finish();
 }
 
 std::string_view CsvTable::Row::text(std::string_view column) const {
@@ -188,6 +247,10 @@ std::int64_t CsvTable::Row::number(std::string_view column, std::int64_t most,
 }
 
 std::optional<double> CsvTable::Row::seconds(std::string_view column) const {
+  return decimal(column, "a number of seconds");
+}
+
+std::optional<double> CsvTable::Row::decimal(std::string_view column, std::string_view what) const {
   const std::string_view cell = text(column);
   if (cell.empty()) return std::nullopt;
   // Where commas part the cells, one inside a number is no decimal comma.
@@ -196,7 +259,7 @@ std::optional<double> CsvTable::Row::seconds(std::string_view column) const {
                                     base::quote(cell)));
   }
   if (const auto value = parse_decimal(std::string(cell))) return value;
-  throw error(column, fmt::format("{} is not a number of seconds", base::quote(cell)));
+  throw error(column, fmt::format("{} is not {}", base::quote(cell), what));
 }
 
 base::InputError CsvTable::Row::error(std::string_view column, std::string_view what) const {

@@ -1,47 +1,18 @@
 #include <algorithm>
-#include <cmath>
 #include <functional>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "slicefit/base/text.hpp"
 #include "slicefit/replay/report.hpp"
 
-#include "report_page.hpp"
-
 namespace slicefit::replay {
 namespace {
-
-using nlohmann::json;
 
 /// A browser copes with this many cards in all; the later policies' maps are left out beyond it.
 constexpr double kMaxMappedCards = 100'000;
 /// Beyond this many in one map, cards are drawn smaller.
 constexpr double kMaxRoomyCards = 1'500;
-
-std::string escaped(std::string_view text) {
-  std::string html;
-  for (const char c : text) {
-    const bool special = std::string_view("&<>\"'").find(c) != std::string_view::npos;
-    html += special ? fmt::format("&#{};", int{c}) : std::string(1, c);
-  }
-  return html;
-}
-
-std::string table_html(const Section& section) {
-  std::string html = fmt::format("<h2>{}</h2>\n<section><table><thead>", escaped(section.title));
-  for (const auto& row : section.table) {
-    const bool header = &row == &section.table.front();
-    html += "<tr>";
-    for (const std::string& cell : row) {
-      html += fmt::format("<{0}>{1}</{0}>", header || &cell == &row.front() ? "th" : "td",
-                          escaped(cell));
-    }
-    html += header ? "</tr></thead><tbody>\n" : "</tr>\n";
-  }
-  return html + "</tbody></table></section>\n";
-}
 
 class Charts {
  public:
@@ -56,52 +27,46 @@ class Charts {
   [[nodiscard]] std::string html() const {
     const double percent = 100 / std::max(1.0, study_.cards);
     const bool fill = study_.mode == Mode::fill;
-    std::string html = chart(
-                           "GPU allocated", "% of capacity",
-                           [&](const Sample& s) { return s.allocated_cards * percent; },
-                           fill ? study_.ceiling_percent : std::nullopt) +
-                       chart("Stranded GPU", "Cards", [](const Sample& s) {
-                         return s.stranded.by_fragments + s.stranded.by_host;
-                       });
+    std::vector<Chart> all{chart(
+                               "GPU allocated", "% of capacity",
+                               [&](const Sample& s) { return s.allocated_cards * percent; },
+                               fill ? study_.ceiling_percent : std::nullopt),
+                           chart("Stranded GPU", "Cards", [](const Sample& s) {
+                             return s.stranded.by_fragments + s.stranded.by_host;
+                           })};
     if (fill) {
-      html += chart("GPU asked for but refused", "% of capacity", [&](const Sample& s) {
+      all.push_back(chart("GPU asked for but refused", "% of capacity", [&](const Sample& s) {
         return 100 * s.position - s.allocated_cards * percent;
-      });
+      }));
     } else if (study_.mode == Mode::queue) {
-      html += chart("Pods waiting", "Pods",
-                    [](const Sample& s) { return static_cast<double>(s.waiting_pods); });
+      all.push_back(chart("Pods waiting", "Pods",
+                          [](const Sample& s) { return static_cast<double>(s.waiting_pods); }));
     } else {
-      html += chart("Pods refused so far", "Pods",
-                    [](const Sample& s) { return static_cast<double>(s.refused_pods); });
+      all.push_back(chart("Pods refused so far", "Pods",
+                          [](const Sample& s) { return static_cast<double>(s.refused_pods); }));
     }
-    html += chart("Empty nodes", "Nodes", [](const Sample& s) { return s.empty_nodes; });
-    return fmt::format("<h2>Curves</h2>\n<div class=\"charts\">{}</div>\n", html);
+    all.push_back(chart("Empty nodes", "Nodes", [](const Sample& s) { return s.empty_nodes; }));
+    return charts_html("Curves", all);
   }
 
  private:
-  [[nodiscard]] json point(const Sample& sample, double y) const {
-    return {{"x", std::round(sample.position * x_scale_ * 1000) / 1000},
-            {"y", std::round(y * 100) / 100}};
-  }
-
-  [[nodiscard]] std::string chart(std::string_view title, std::string_view y_label,
-                                  const std::function<double(const Sample&)>& y,
-                                  const std::optional<Spread>& ceiling = {}) const {
-    json lines = json::array();
+  [[nodiscard]] Chart chart(const char* title, const char* y_label,
+                            const std::function<double(const Sample&)>& y,
+                            const std::optional<Spread>& ceiling = {}) const {
+    Chart chart{title, x_label_, y_label};
     for (const auto& [policy, runs] : study_.entries) {
-      json points = json::array();
-      for (const Sample& sample : runs.front().curve) points.push_back(point(sample, y(sample)));
-      lines.push_back({{"label", policy}, {"data", std::move(points)}});
+      Line& line = chart.lines.emplace_back(Line{policy});
+      for (const Sample& sample : runs.front().curve)
+        line.points.emplace_back(sample.position * x_scale_, y(sample));
     }
-    if (const auto& curve = study_.entries.front().runs.front().curve; ceiling) {
-      const json ends =
-          json::array({point(curve.front(), ceiling->mean), point(curve.back(), ceiling->mean)});
-      lines.push_back({{"label", "ceiling"}, {"data", ends}, {"bound", true}});
+    if (ceiling) {
+      const auto& points = chart.lines.front().points;
+      chart.lines.push_back(
+          {"ceiling",
+           {{points.front().first, ceiling->mean}, {points.back().first, ceiling->mean}},
+           true});
     }
-    const json figure{{"x", x_label_}, {"y", y_label}, {"lines", std::move(lines)}};
-    return fmt::format(R"(<div><h3>{0}</h3><div class="chart"><canvas role="img" aria-label="{0}" )"
-                       "data-figure=\"{1}\"></canvas></div></div>\n",
-                       title, escaped(figure.dump()));
+    return chart;
   }
 
   const Study& study_;
@@ -153,18 +118,13 @@ std::string maps_html(const Study& study) {
 }  // namespace
 
 std::string report_html(const Study& study) {
-  std::string content;
-  for (const std::string& line : headlines(study))
-    content += fmt::format("<p>{}</p>\n", escaped(line));
+  std::string content = paragraphs_html(headlines(study));
   if (study.seeds.size() > 1)
     content += "<p>The curves and the card map show the first seed.</p>\n";
   const std::vector<Section> all = sections(study);
   content += table_html(all.front()) + Charts(study).html();
   for (const Section& section : std::span(all).subspan(1)) content += table_html(section);
-  content += maps_html(study);
-  content += fmt::format("<script>{}</script>\n<script>{}</script>", kChartLibrary, kReportScript);
-  constexpr std::string_view kSlot = "<!--content-->";
-  return std::string(kReportPage).replace(kReportPage.find(kSlot), kSlot.size(), content);
+  return page_html("slicefit replay", content + maps_html(study));
 }
 
 }  // namespace slicefit::replay

@@ -1,6 +1,7 @@
 #include "metrics.hpp"
 
 #include <array>
+#include <mutex>
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
@@ -8,6 +9,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include "slicefit/insight/store.hpp"
 #include "slicefit/placement/worth.hpp"
 
 namespace slicefit::server {
@@ -28,7 +30,9 @@ constexpr std::array kCounters{
     CounterSpec{"slicefit_wakes_total", "result", "Writes that make the scheduler retry a pod."},
     CounterSpec{"slicefit_lists_total", "resource", "Complete lists read from the API server."},
     CounterSpec{"slicefit_settings_reloads_total", "result", "Changes seen in the settings file."},
-    CounterSpec{"slicefit_evictions_total", "cause", "slicefit's own evictions; or refused."}};
+    CounterSpec{"slicefit_evictions_total", "cause", "slicefit's own evictions; or refused."},
+    CounterSpec{"slicefit_neighbour_checks_total", "result",
+                "Looks at Prometheus for noisy neighbours and hot cards."}};
 
 auto& gauge(prometheus::Registry& registry, const char* name, const char* help) {
   return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
@@ -64,6 +68,47 @@ void add_node_gauges(prometheus::Registry& registry, const engine::Snapshot& sna
                 {"accuracy", std::string(to_string(tenant.seat.accuracy))}})
           .Increment();
     }
+  }
+}
+
+/// The record from which `advise` and `neighbours` learn who held what, and when.
+void add_device_gauges(prometheus::Registry& registry, const engine::Snapshot& snapshot) {
+  auto& cards = gauge(registry, insight::kHeldCardsMetric, "The part of a card that a pod holds.");
+  auto& memory =
+      gauge(registry, insight::kHeldMemoryMetric, "The same in memory, where that is known.");
+  for (const engine::NodeView& view : snapshot.nodes) {
+    for (const engine::TenantView& tenant : view.tenants) {
+      if (tenant.state < cluster::HoldState::bound) continue;
+      for (const cluster::Device& device : tenant.seat.devices) {
+        prometheus::Labels labels{{"namespace", tenant.pod.ns},
+                                  {"pod", tenant.pod.name},
+                                  {"container", device.container},
+                                  {"card", device.card_uuid}};
+        if (device.memory_mib > 0)
+          memory.Add(labels).Increment(static_cast<double>(device.memory_mib << 20));
+        labels.insert({{"workload", tenant.app},
+                       {"team", tenant.team},
+                       {"class", tenant.class_name},
+                       {"node", view.state.node->name},
+                       {"isolation", std::string(to_string(device.isolation))},
+                       {"accuracy", std::string(to_string(tenant.seat.accuracy))}});
+        cards.Add(labels).Increment(in_cards(device.size_micro));
+      }
+    }
+  }
+}
+
+void add_findings(prometheus::Registry& registry, const std::vector<insight::Finding>& findings) {
+  auto& ratio = gauge(registry, "slicefit_neighbour_slowdown_ratio",
+                      "A pod's latency beside a suspect, over that without.");
+  for (const insight::Finding& each : findings) {
+    const auto slash = each.pod.find('/');
+    ratio
+        .Add({{"namespace", each.pod.substr(0, slash)},
+              {"pod", each.pod.substr(slash + 1)},
+              {"workload", each.workload},
+              {"suspect", each.suspect}})
+        .Set(each.ratio);
   }
 }
 
@@ -107,6 +152,14 @@ struct Metrics::Families {
                                                            .Name("slicefit_call_duration_seconds")
                                                            .Help("Time to answer the scheduler.")
                                                            .Register(registry);
+  prometheus::Gauge& apart = gauge(registry, "slicefit_pairs_kept_apart",
+                                   "Pairs of workloads that are given no card in common.")
+                                 .Add({});
+  prometheus::Gauge& hot =
+      gauge(registry, "slicefit_hot_cards", "Cards that are the last choice, as they measure hot.")
+          .Add({});
+  std::mutex mutex;  ///< Guards the findings.
+  std::vector<insight::Finding> findings;
 };
 
 Metrics::Metrics() : families_(std::make_unique<Families>()) {
@@ -131,6 +184,16 @@ void Metrics::observe_call(const std::string& verb, int status,
   families_->seconds.Add({{"verb", verb}}, kBuckets).Observe(took.count());
 }
 
+void Metrics::set_findings(std::vector<insight::Finding> findings) {
+  const std::scoped_lock lock(families_->mutex);
+  families_->findings = std::move(findings);
+}
+
+void Metrics::set_avoidance(const engine::Avoidance& avoidance) {
+  families_->apart.Set(static_cast<double>(avoidance.apart.size()));
+  families_->hot.Set(static_cast<double>(avoidance.hot_cards.size()));
+}
+
 std::string Metrics::render(const engine::Snapshot& snapshot) const {
   prometheus::Registry gauges;
   gauge(gauges, "slicefit_ready", "1 once the cluster has been read.")
@@ -140,7 +203,12 @@ std::string Metrics::render(const engine::Snapshot& snapshot) const {
       .Add({})
       .Set(static_cast<double>(snapshot.waiting_pods));
   add_node_gauges(gauges, snapshot);
+  add_device_gauges(gauges, snapshot);
   add_team_gauges(gauges, snapshot);
+  {
+    const std::scoped_lock lock(families_->mutex);
+    add_findings(gauges, families_->findings);
+  }
   add_shortage_gauges(gauges, snapshot);
   const prometheus::TextSerializer text;
   return text.Serialize(families_->registry.Collect()) + text.Serialize(gauges.Collect());

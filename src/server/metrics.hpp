@@ -6,6 +6,7 @@
 #include <string>
 
 #include "slicefit/engine/views.hpp"
+#include "slicefit/insight/neighbours.hpp"
 
 namespace slicefit::server {
 
@@ -13,7 +14,15 @@ namespace slicefit::server {
 class Metrics {
  public:
   /// Each counter has one label, whose value `count` takes.
-  enum class Counter : std::uint8_t { refusals, binds, wakes, lists, reloads, evictions };
+  enum class Counter : std::uint8_t {
+    refusals,
+    binds,
+    wakes,
+    lists,
+    reloads,
+    evictions,
+    neighbour_checks
+  };
 
   Metrics();
   Metrics(const Metrics&) = delete;
@@ -22,6 +31,9 @@ class Metrics {
 
   void count(Counter counter, const std::string& label);
   void observe_call(const std::string& verb, int status, std::chrono::duration<double> took);
+
+  void set_findings(std::vector<insight::Finding> findings);
+  void set_avoidance(const engine::Avoidance& avoidance);
 
   /// The counters, and gauges worked out from `snapshot`, in Prometheus' text format.
   [[nodiscard]] std::string render(const engine::Snapshot& snapshot) const;

@@ -45,6 +45,7 @@ struct Service::Parts {
   std::unique_ptr<Core> core;
   std::unique_ptr<Recorder> recorder;
   std::unique_ptr<Feeds> feeds;
+  std::unique_ptr<NeighbourWatch> neighbours;
   std::unique_ptr<StateKeeper> state_keeper;
   std::unique_ptr<Listener> verbs;
   std::unique_ptr<Listener> reads;
@@ -69,6 +70,7 @@ struct Service::Parts {
     settings = std::move(fresh);
     core->with([&](Engine& engine, Instant) { engine.configure(settings.engine); });
     if (recorder) recorder->set_tenancy(settings.engine.tenancy);
+    neighbours->configure(settings.insight);
     metrics.count(Metrics::Counter::reloads, "applied");
     spdlog::info("reloaded {}", options.settings_file.string());
   }
@@ -122,9 +124,12 @@ Service::Service(Options options) : parts_(std::make_unique<Parts>()) {
     parts.recorder->set_tenancy(parts.settings.engine.tenancy);
   }
   if (parts.api) parts.use_cards(parts.settings.cards);
+  parts.neighbours = std::make_unique<NeighbourWatch>(*parts.core, parts.api.get(), parts.metrics);
+  parts.neighbours->configure(parts.settings.insight);
   if (parts.api && !parts.options.state_config_map.empty()) {
-    parts.state_keeper = std::make_unique<StateKeeper>(
-        kube::parse_state_place(parts.options.state_config_map), *parts.core, *parts.api);
+    parts.state_keeper =
+        std::make_unique<StateKeeper>(kube::parse_state_place(parts.options.state_config_map),
+                                      *parts.core, *parts.neighbours, *parts.api);
   }
   std::error_code ignored;
   if (std::filesystem::is_regular_file(file, ignored)) {

@@ -16,9 +16,11 @@ constexpr std::chrono::seconds kCallTime{5};
 
 }  // namespace
 
-StateKeeper::StateKeeper(kube::StatePlace place, Core& core, net::Client& api)
+StateKeeper::StateKeeper(kube::StatePlace place, Core& core, NeighbourWatch& neighbours,
+                         net::Client& api)
     : place_(std::move(place)),
       core_(core),
+      neighbours_(neighbours),
       api_(api),
       thread_([this](const std::stop_token& stop) {
         // What cannot be read is not written over: it may be a newer slicefit's.
@@ -33,8 +35,9 @@ bool StateKeeper::load() {
   if (response.status == 404) return true;
   try {
     if (!response.ok()) throw base::InputError(kube::failure_of(response));
-    tenancy::PastUse past = kube::parse_state(response.body);
-    core_.with([&](Engine& engine, Instant) { engine.set_past_use(std::move(past)); });
+    kube::SavedState state = kube::parse_state(response.body);
+    neighbours_.keep_apart(state.apart);
+    core_.with([&](Engine& engine, Instant) { engine.set_past_use(std::move(state.past_use)); });
     return true;
   } catch (const base::InputError& error) {
     spdlog::warn("cannot read ConfigMap {}/{}: {}", place_.ns, place_.name, error.what());
@@ -43,10 +46,11 @@ bool StateKeeper::load() {
 }
 
 void StateKeeper::save() {
-  const tenancy::PastUse past =
-      core_.with([](Engine& engine, Instant) { return engine.past_use(); });
-  const base::HttpRequest request = save_state_request(place_, past);
-  if (past.empty() || request.body == saved_) return;
+  const kube::SavedState state{
+      core_.with([](Engine& engine, Instant) { return engine.past_use(); }),
+      neighbours_.kept_apart()};
+  const base::HttpRequest request = save_state_request(place_, state);
+  if ((state.past_use.empty() && state.apart.empty()) || request.body == saved_) return;
   const auto response = api_.send(request, kCallTime);
   if (response.ok()) saved_ = request.body;
   if (!response.ok())

@@ -5,14 +5,16 @@
 #include "slicefit/kube/saved_state.hpp"
 
 #include "core.hpp"
+#include "neighbour_watch.hpp"
 
 namespace slicefit::server {
 
-/// Loads the teams' past use from a ConfigMap, and then saves it there now and then. A failure is
-/// only logged: without it the queue is less fair for a while, and nothing more.
+/// Loads the teams' past use and the pairs kept apart from a ConfigMap, and then saves them there
+/// now and then. A failure is only logged: without them, the queue is less fair and placement less
+/// wary for a while, and nothing more.
 class StateKeeper {
  public:
-  StateKeeper(kube::StatePlace place, Core& core, net::Client& api);
+  StateKeeper(kube::StatePlace place, Core& core, NeighbourWatch& neighbours, net::Client& api);
 
  private:
   [[nodiscard]] bool load();
@@ -20,6 +22,7 @@ class StateKeeper {
 
   kube::StatePlace place_;
   Core& core_;
+  NeighbourWatch& neighbours_;
   net::Client& api_;
   std::string saved_;
   std::jthread thread_;

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
 
 namespace slicefit::settings {
 namespace {
@@ -97,6 +98,15 @@ double Setting::number(double least, double most) const {
     throw error(fmt::format("{} is not a number from {} to {}", base::quote(text()), least, most));
   }
   return value;
+}
+
+std::chrono::seconds Setting::duration(std::int64_t least_seconds) const {
+  constexpr std::int64_t kMaxSeconds = std::int64_t{365} * 86'400;
+  const auto seconds = text() == "0" ? 0 : base::parse_duration(text());
+  if (seconds && *seconds >= least_seconds && *seconds <= kMaxSeconds)
+    return std::chrono::seconds(*seconds);
+  throw error(fmt::format("{} is not a time such as 90s, 5m or 2h, from {}s to 365d",
+                          base::quote(text()), least_seconds));
 }
 
 std::int64_t Setting::integer(std::int64_t least, std::int64_t most) const {

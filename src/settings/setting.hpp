@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -32,6 +33,7 @@ class Setting {
   [[nodiscard]] bool flag() const;
   [[nodiscard]] double number(double least, double most) const;
   [[nodiscard]] std::int64_t integer(std::int64_t least, std::int64_t most) const;
+  [[nodiscard]] std::chrono::seconds duration(std::int64_t least_seconds) const;
 
   [[nodiscard]] base::InputError error(std::string_view what) const;
 

@@ -7,9 +7,9 @@
 
 #include "slicefit/base/file.hpp"
 #include "slicefit/base/text.hpp"
-#include "slicefit/base/time.hpp"
 
 #include "cards.hpp"
+#include "insight.hpp"
 #include "setting.hpp"
 #include "teams.hpp"
 
@@ -17,7 +17,6 @@ namespace slicefit::settings {
 namespace {
 
 constexpr double kMaxWeight = 1'000;
-constexpr std::int64_t kMaxSeconds = std::int64_t{365} * 86'400;
 constexpr int kMaxMinNodes = 1'000;
 
 void read_version(const Setting& value) {
@@ -69,33 +68,24 @@ void read_classes(const Setting& map, std::vector<tenancy::WorkClass>& classes) 
   }
 }
 
-std::chrono::seconds read_duration(const Setting& value, std::int64_t least) {
-  const auto seconds = value.text() == "0" ? 0 : base::parse_duration(value.text());
-  if (seconds && *seconds >= least && *seconds <= kMaxSeconds)
-    return std::chrono::seconds(*seconds);
-  throw value.error(fmt::format("{} is not a time such as 90s, 5m or 2h, from {}s to 365d",
-                                base::quote(value.text()), least));
-}
-
 void read_queue(const Setting& map, tenancy::Options& options) {
   map.read({{"reserveAfter",
              [&](auto& v) {
-               options.reserve_after = base::lower(v.text()) == "never"
-                                           ? std::nullopt
-                                           : std::optional(read_duration(v, 0));
+               options.reserve_after =
+                   base::lower(v.text()) == "never" ? std::nullopt : std::optional(v.duration(0));
              }},
-            {"halfLife", [&](auto& v) { options.half_life = read_duration(v, 1); }},
+            {"halfLife", [&](auto& v) { options.half_life = v.duration(1); }},
             {"trustKueue", [&](auto& v) { options.trusts_kueue = v.flag(); }}});
 }
 
 void read_gangs(const Setting& map, tenancy::Options& options) {
   map.read({{"topologyLabel", [&](auto& v) { options.gang_topology = v.text(); }},
-            {"hold", [&](auto& v) { options.gang_hold = read_duration(v, 1); }}});
+            {"hold", [&](auto& v) { options.gang_hold = v.duration(1); }}});
 }
 
 void read_preemption(const Setting& map, tenancy::Options& options) {
   map.read({{"byPriority", [&](auto& v) { options.preempts_by_priority = v.flag(); }},
-            {"minRunTime", [&](auto& v) { options.min_run_time = read_duration(v, 0); }}});
+            {"minRunTime", [&](auto& v) { options.min_run_time = v.duration(0); }}});
 }
 
 void read_defrag(const Setting& map, tenancy::Options& options) {
@@ -158,6 +148,12 @@ Settings parse_settings(const std::string& text, const std::string& source) {
                 engine.tenancy.teams = read_teams(v, hardware::Catalogue(settings.cards));
               }},
              {"sizing", [&](auto& v) { read_sizing(v, engine.tenancy.sizing); }},
+             {"prometheus", [&](auto& v) { settings.insight.prometheus = read_source(v); }},
+             {"advice", [&](auto& v) { settings.insight.advice = read_advice(v); }},
+             {"neighbours",
+              [&](auto& v) {
+                settings.insight.neighbours = read_neighbours(v, settings.insight.prometheus);
+              }},
              {"queue", [&](auto& v) { read_queue(v, engine.tenancy); }},
              {"gangs", [&](auto& v) { read_gangs(v, engine.tenancy); }},
              {"preemption", [&](auto& v) { read_preemption(v, engine.tenancy); }},

@@ -52,7 +52,15 @@ TEST_CASE("saved state is read back whole, and a newer version is refused") {
     tenancy::PastUse past;
     for (int left = pick(0, 5); left > 0; --left)
       past["team \"" + std::to_string(left)] = pick(0, 1'000'000) / 4.0;
-    RC_ASSERT(parse_state(save_state_request({"ns", "name"}, past).body) == past);
+    KeptApart apart;
+    for (int left = pick(0, 5); left > 0; --left)
+      apart[{"a/" + std::to_string(left), "b/\""}] = pick(0, 1'000'000);
+    const SavedState read = parse_state(save_state_request({"ns", "name"}, {past, apart}).body);
+    RC_ASSERT(read.past_use == past);
+    RC_ASSERT(read.apart == apart);
   });
+  CHECK(parse_state(
+            R"({"data":{"state.json":"{\"version\":1,\"pastUseMicrocards\":{\"a\":500000}}"}})")
+            .past_use == tenancy::PastUse{{"a", 0.5}});
   CHECK_REFUSED(parse_state(R"({"data":{"state.json":"{\"version\":2}"}})"), "version");
 }

@@ -1,8 +1,10 @@
 """What the system tests share: skipping, and a cluster that is emptied between tests."""
 
 import csv
+import html
 import json
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -36,6 +38,25 @@ def need_data(folder):
 def rows(path, **options):
     with path.open(newline="") as file:
         return list(csv.DictReader(file, **options))
+
+
+def seen_in_chromium(page, more):
+    """What a report's page shows of its charts, and `more`, which is members of a JS object."""
+    need("chromium")
+    page.write_text(page.read_text().replace("</body>", """<script>
+        document.title = JSON.stringify({
+          lines: Object.values(Chart.instances).map(
+            chart => chart.data.datasets.map(set => set.data.length)),
+          inked: [...document.querySelectorAll("canvas")].every(it => it.getContext("2d")
+            .getImageData(0, 0, it.width, it.height).data.some(byte => byte)),
+          outside: document.querySelectorAll("[src], [href]").length,
+          """ + more + "});</script></body>"))
+    dom = subprocess.run(
+        [programs.require("chromium"), "--headless", "--no-sandbox", "--disable-gpu",
+         "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
+         f"--user-data-dir={page.parent}/profile", "--dump-dom", page.as_uri()],
+        capture_output=True, text=True, timeout=120, check=True).stdout
+    return json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
 
 
 def whole(name, cards=1, **spec):

@@ -183,6 +183,10 @@ class Recovery(AgentTest):
         for name, card, mib in (("a", "GPU-0", "2048"), ("b", "GPU-1", "30720")):
             env = self.printed(pods[name])
             self.assertEqual((env["SLICEFIT_DEVICES"], env["SLICEFIT_MEMORY_MIB"]), (card, mib))
+            notes = self.get(name)["metadata"]["annotations"]
+            self.assertEqual(env["SLICEFIT_VLLM_UTILIZATION"],
+                             notes["slicefit.io/vllm-utilization"])
+            self.assertLess(float(env["SLICEFIT_MEMORY_FRACTION"]), 1)
 
     def test_restarts_of_the_agent_and_the_kubelet_and_a_reboot(self):
         self.start_node(plain=1, mig=1)

@@ -3,12 +3,12 @@
 import json
 import subprocess
 import time
-from urllib.request import ProxyHandler, build_opener
 
-from harness import SLICEFIT, objects, programs
+from harness import SLICEFIT, objects
 from harness.api import NODES, PODS
 from harness.extender import slicefit
-from harness.process import Process, free_port, wait_for
+from harness.process import free_port, wait_for
+from harness.prometheus import Prometheus, backfill
 from harness.replays import replay, report, trace
 
 from support import ClusterTest, FolderTest, need, rows, share, whole
@@ -150,24 +150,9 @@ class History(FolderTest):
 
     def backfill(self, series):
         """Each is a name, labels, a value, and the times between which it was scraped."""
-        samples = []
-        for name, labels, value, first, last in series:
-            pairs = ",".join(f"{key}={json.dumps(text)}" for key, text in labels.items())
-            samples += [(at, f"{name}{{{pairs}}} {value}") for at in range(first, last + 1, 60)]
-        text = "".join(f"{sample} {at}\n" for at, sample in sorted(samples)) + "# EOF\n"
-        subprocess.run([programs.require("promtool"), "tsdb", "create-blocks-from", "openmetrics",
-                        "--max-block-duration=54h", self.write("series.txt", text),
-                        self.folder / "data"], check=True, capture_output=True)
-        address = f"127.0.0.1:{free_port()}"
-        server = Process([
-            programs.require("prometheus"), f"--config.file={self.write('empty.yaml', '{}')}",
-            f"--storage.tsdb.path={self.folder}/data", f"--web.listen-address={address}"
-        ], self.folder / "prometheus.log")
-        self.addCleanup(server.kill)
-        server.wait_until(
-            "Prometheus",
-            lambda: build_opener(ProxyHandler({})).open(f"http://{address}/-/ready").read())
-        return f"http://{address}"
+        backfill(self.folder, ((name, labels, [(at, value) for at in range(first, last + 1, 60)])
+                               for name, labels, value, first, last in series))
+        return self.enterContext(Prometheus(self.folder)).url
 
     def test_days_of_history_become_a_trace(self):
         need("prometheus", "promtool")

@@ -1,17 +1,16 @@
 """replay, generate, tune and layout, as a user meets them."""
 
 import csv
-import html
 import json
 import os
 import re
 import subprocess
 
-from harness import ROOT, SLICEFIT, programs, replays
+from harness import ROOT, SLICEFIT, replays
 from harness.extender import slicefit
 from harness.replays import generate, replay, report, trace
 
-from support import FolderTest, need, need_data, rows
+from support import FolderTest, need_data, rows, seen_in_chromium
 from trace_model import Model
 
 
@@ -102,30 +101,15 @@ class Replay(FolderTest):
             self.assertRegex(notes, 'no room for 1 pod.*"odd", for 1 card of h100')
 
     def test_chromium_draws_the_report_and_shows_names_as_text(self):
-        need("chromium")
         generate(self.folder, "--node-count", 4, "--pod-count", 500)
         name = "</script><img src=x onerror=alert(1)>'"
         nodes = self.folder / "nodes.csv"
         nodes.write_text(nodes.read_text().replace("node-1", name))
         page = self.folder / "report.html"
         replay(*trace(self.folder), "--mode", "queue", "--policy", "slicefit,fgd", "--report", page)
-        page.write_text(page.read_text().replace(
-            "</body>", """<script>
-            document.title = JSON.stringify({
-              lines: Object.values(Chart.instances).map(
-                chart => chart.data.datasets.map(set => set.data.length)),
-              inked: [...document.querySelectorAll("canvas")].every(it => it.getContext("2d")
-                .getImageData(0, 0, it.width, it.height).data.some(byte => byte)),
-              cards: document.querySelectorAll(".map i").length,
-              names: [...document.querySelectorAll(".map span")].map(node => node.title),
-              outside: document.querySelectorAll("[src], [href]").length});
-            </script></body>"""))
-        dom = subprocess.run(
-            [programs.require("chromium"), "--headless", "--no-sandbox", "--disable-gpu",
-             "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
-             f"--user-data-dir={self.folder}/profile", "--dump-dom", page.as_uri()],
-            capture_output=True, text=True, timeout=120, check=True).stdout
-        seen = json.loads(html.unescape(re.search("<title>(.*?)</title>", dom)[1]))
+        seen = seen_in_chromium(page, """
+            cards: document.querySelectorAll(".map i").length,
+            names: [...document.querySelectorAll(".map span")].map(node => node.title)""")
         self.assertEqual((seen["lines"], seen["inked"], seen["cards"], seen["outside"]),
                          ([[100, 100]] * 4, True, 2 * 4 * 8, 0))
         self.assertEqual(sum(title.startswith(name) for title in seen["names"]), 2)

@@ -40,10 +40,7 @@ struct Range {
   std::int64_t step = 60;
 };
 
-/// Told a stretch of one series, in the order of time. A gap is a point that is missing.
+/// Told a stretch of one series, earlier stretches first. A gap is a point that is missing.
 using OnPoints = std::function<void(const SeriesLabels& labels, const std::vector<Point>& points)>;
-/// Evaluates PromQL over a range. A series may come in several stretches, the earlier first.
-using RangeQuery =
-    std::function<void(const std::string& promql, const Range& range, const OnPoints& visit)>;
 
 }  // namespace slicefit::base

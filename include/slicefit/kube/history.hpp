@@ -31,7 +31,8 @@ void read_saved(std::string_view json, const std::string& source, NodeContext& c
 struct MetricsWindow {
   std::int64_t begins = 0;  ///< Seconds since 1970. Older pods count as created then.
   std::int64_t ends = 0;
-  std::string model{};  ///< For nodes whose product label kube-state-metrics does not pass on.
+  std::string model{};     ///< For nodes whose product label kube-state-metrics does not pass on.
+  std::string matchers{};  ///< For every selector, each with a comma after it.
 };
 
 /// The pods that kube-state-metrics showed in the window, and the nodes that it showed last.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,6 +29,9 @@ class CsvTable {
                                       std::int64_t least = 0) const;
     /// A number of seconds, with any decimals; nothing for an empty cell.
     [[nodiscard]] std::optional<double> seconds(std::string_view column) const;
+    /// The same for a number of anything, which an error calls `what`.
+    [[nodiscard]] std::optional<double> decimal(std::string_view column,
+                                                std::string_view what) const;
     [[nodiscard]] base::InputError error(std::string_view column, std::string_view what) const;
     [[nodiscard]] std::size_t line() const { return line_; }
     /// Those at the end may be missing.
@@ -41,6 +46,10 @@ class CsvTable {
 
   /// The header is the first line that has all the `required` columns.
   CsvTable(std::string_view text, std::string source, std::span<const std::string_view> required);
+  /// Tells `visit` each row of a file of any size, and keeps none.
+  static void each_row(const std::filesystem::path& path,
+                       std::span<const std::string_view> required,
+                       const std::function<void(const Row&)>& visit);
   CsvTable(const CsvTable&) = delete;
   CsvTable& operator=(const CsvTable&) = delete;
 
@@ -49,6 +58,9 @@ class CsvTable {
   [[nodiscard]] const std::vector<Row>& rows() const { return rows_; }
 
  private:
+  class Reader;
+  explicit CsvTable(std::string source) : source_(std::move(source)) {}
+
   std::string source_;
   char delimiter_ = ',';
   std::vector<std::string> columns_;

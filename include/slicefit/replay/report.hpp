@@ -3,18 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "slicefit/replay/page.hpp"
 #include "slicefit/replay/study.hpp"
 
 // A study for people and for programs.
 namespace slicefit::replay {
-
-/// The first row is the header.
-using Table = std::vector<std::vector<std::string>>;
-
-struct Section {
-  std::string title;
-  Table table;
-};
 
 /// A few sentences: what was replayed, and how much is left to win.
 [[nodiscard]] std::vector<std::string> headlines(const Study& study);

@@ -6,6 +6,7 @@
 
 #include "slicefit/engine/engine.hpp"
 #include "slicefit/hardware/catalogue.hpp"
+#include "slicefit/insight/options.hpp"
 
 // The settings file; docs/settings.md describes every key.
 namespace slicefit::settings {
@@ -15,6 +16,7 @@ inline constexpr int kSettingsVersion = 1;
 struct Settings {
   engine::Options engine{};
   std::vector<hardware::CardModel> cards{};  ///< Added to the built-in catalogue.
+  insight::Options insight{};
 };
 
 /// Throws InputError with `source`, the line and the key, for an unknown key or a bad value.

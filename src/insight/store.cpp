@@ -1,0 +1,45 @@
+#include "slicefit/insight/store.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/base/file.hpp"
+#include "slicefit/base/text.hpp"
+
+namespace slicefit::insight {
+
+Store::Store(const Source& source, net::Client::Cancelled cancelled)
+    : Prometheus(
+          {.server = source.url,
+           .ca_pem = source.ca_file.empty() ? "" : base::read_text(source.ca_file, base::kMiB),
+           .token_file = source.token_file},
+          std::move(cancelled)) {
+  for (const auto& [name, value] : source.labels) {
+    check_label_name(name);
+    matchers_ += fmt::format("{}={},", name, base::promql_string(value));
+  }
+}
+
+std::string Store::select(std::string_view name, std::string_view more) const {
+  return fmt::format("{{__name__=~{},{}{}}}", base::promql_string(name), matchers_, more);
+}
+
+void check_label_name(const std::string& name) {
+  const auto in_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  if (!name.empty() && std::ranges::all_of(name, in_word) && std::isdigit(name.front()) == 0)
+    return;
+  throw base::InputError(
+      fmt::format("{} is not the name of a Prometheus label", base::quote(name)));
+}
+
+std::string pod_of(const base::SeriesLabels& labels) {
+  // Where dcgm-exporter has its old label names, `pod` may be the exporter itself.
+  const bool legacy = labels.contains("pod_name");
+  const std::string name = base::label(labels, legacy ? "pod_name" : "pod");
+  return name.empty() ? ""
+                      : base::label(labels, legacy ? "pod_namespace" : "namespace") + "/" + name;
+}
+
+}  // namespace slicefit::insight

@@ -1,0 +1,160 @@
+// Usage from Prometheus.
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/insight/store.hpp"
+#include "slicefit/insight/usage.hpp"
+
+namespace slicefit::insight {
+namespace {
+
+using base::label;
+using base::SeriesLabels;
+using Points = std::vector<base::Point>;
+
+constexpr const char* kMemoryUsed = "DCGM_FI_DEV_FB_USED";
+/// What does not change in a pod's life is asked for once in this time.
+constexpr std::int64_t kFactsStep = 3'600;
+/// DCGM gives huge numbers for "not supported".
+constexpr double kLargestValue = 1 << 24;
+
+struct Measure {
+  const char* metric;
+  Signal signal;
+  double scale;
+};
+
+constexpr std::array kMeasures{
+    Measure{kMemoryUsed, Signal::memory_mib, 1},
+    Measure{"DCGM_FI_DEV_GPU_UTIL", Signal::busy_percent, 1},
+    Measure{"DCGM_FI_PROF_GR_ENGINE_ACTIVE", Signal::engine_percent, 100},
+    Measure{"DCGM_FI_PROF_DRAM_ACTIVE", Signal::dram_percent, 100}};
+
+DeviceKey key_of(const SeriesLabels& labels) {
+  // A scrape that does not honour labels puts the exporter's own pod on a card that nobody holds.
+  const std::string pod = pod_of(labels);
+  const bool exporter =
+      !labels.contains("exported_pod") && pod.find("dcgm-exporter") != std::string::npos;
+  return {exporter ? "" : pod, label(labels, "UUID"), label(labels, "GPU_I_ID")};
+}
+
+double largest(const Points& points) {
+  return std::ranges::max(points, {}, &base::Point::value).value;
+}
+
+class Reader {
+ public:
+  Reader(Store& store, const base::Range& range) : store_(store), range_(range) {}
+
+  /// The middle of the time that has samples.
+  std::int64_t middle() {
+    std::int64_t first = range_.last;
+    std::int64_t last = range_.first;
+    store_.query_range(
+        fmt::format("count(count_over_time({}[{}s]))", store_.select(kMemoryUsed), range_.step),
+        range_, [&](const SeriesLabels&, const Points& points) {
+          first = std::min(first, points.front().time);
+          last = points.back().time;
+        });
+    return (first + last) / 2;
+  }
+
+  void read(const Measure& measure, Usage& usage) {
+    // A step samples, so memory asks for the highest value between steps.
+    const std::string promql =
+        fmt::format("{}_over_time({}[{}s])", measure.signal == Signal::memory_mib ? "max" : "avg",
+                    store_.select(measure.metric), range_.step);
+    store_.query_range(promql, range_, [&](const SeriesLabels& labels, const Points& points) {
+      const DeviceKey key = key_of(labels);
+      // A MIG instance's busy time is absent, or a false 0.
+      if (measure.signal == Signal::busy_percent && !key.instance.empty()) return;
+      DeviceUse& use = usage.device(key);
+      use.product = label(labels, "modelName");
+      use.profile = label(labels, "GPU_I_PROFILE");
+      use.is_replica = use.is_replica || !label(labels, "vgpu").empty();
+      for (const auto& [time, value] : points) {
+        if (value >= 0 && value <= kLargestValue)
+          usage.add(use, measure.signal, {time, value * measure.scale});
+      }
+    });
+  }
+
+  void read_facts(Usage& usage) {
+    each_fact(fmt::format("{} + {}", latest(kMemoryUsed), latest("DCGM_FI_DEV_FB_FREE")),
+              [&](const SeriesLabels& labels, const Points& points) {
+                if (usage.devices().contains(key_of(labels)) && largest(points) <= kLargestValue)
+                  usage.device(key_of(labels)).device_mib = largest(points);
+              });
+    const auto each_pod = [&](const std::string& promql, auto use) {
+      each_fact(promql, [&](const SeriesLabels& labels, const Points& points) {
+        const auto known = usage.devices().lower_bound({pod_of(labels)});
+        if (known != usage.devices().end() && known->first.pod == pod_of(labels))
+          use(usage.pods[known->first.pod], labels, largest(points));
+      });
+    };
+    for (const char* name : {"class", "team"}) {
+      each_pod(latest("kube_pod_labels", fmt::format(R"(label_slicefit_io_{}!="")", name)),
+               [](PodFacts& pod, const SeriesLabels& labels, double) {
+                 pod.class_name = label(labels, "label_slicefit_io_class");
+                 pod.team = label(labels, "label_slicefit_io_team");
+               });
+    }
+    each_pod(latest(kHeldCardsMetric), [](PodFacts& pod, const SeriesLabels& labels, double cards) {
+      pod = {label(labels, "workload"),
+             label(labels, "team").empty() ? pod.team : label(labels, "team"),
+             label(labels, "class")};
+      const auto isolation = cluster::parse_isolation(label(labels, "isolation"));
+      if (isolation != cluster::Isolation::mps && isolation != cluster::Isolation::time_slice)
+        return;
+      pod.isolation = isolation;
+      pod.share_cards = cards;
+    });
+    each_pod(latest(kHeldMemoryMetric), [](PodFacts& pod, const SeriesLabels&, double bytes) {
+      if (pod.isolation) pod.share_mib = bytes / (1 << 20);
+    });
+    for (const char* name : {"vllm[:_]kv_cache_usage_perc", "vllm[:_]gpu_cache_usage_perc"}) {
+      each_pod(fmt::format("max_over_time({}[{}s])", store_.select(name), facts_step()),
+               [](PodFacts& pod, const SeriesLabels&, double part) {
+                 pod.peak_kv_percent = std::max(pod.peak_kv_percent.value_or(0), 100 * part);
+               });
+    }
+  }
+
+ private:
+  [[nodiscard]] std::int64_t facts_step() const { return std::max(range_.step, kFactsStep); }
+
+  [[nodiscard]] std::string latest(const char* metric, std::string_view more = {}) const {
+    return fmt::format("last_over_time({}[{}s])", store_.select(metric, more), facts_step());
+  }
+
+  void each_fact(const std::string& promql, const base::OnPoints& visit) {
+    const std::int64_t steps = (range_.last - range_.first) / facts_step();
+    store_.query_range(promql, {range_.last - steps * facts_step(), range_.last, facts_step()},
+                       visit);
+  }
+
+  Store& store_;
+  base::Range range_;
+};
+
+}  // namespace
+
+Usage read_usage(Store& store, const base::Range& range, bool holdout, base::Progress& progress) {
+  Reader reader(store, range);
+  Usage usage(holdout ? std::optional(reader.middle()) : std::nullopt);
+  progress.total = kMeasures.size() + 1;
+  for (const Measure& measure : kMeasures) {
+    reader.read(measure, usage);
+    ++progress.done;
+  }
+  if (usage.last() == 0) {
+    throw base::InputError(fmt::format(
+        "Prometheus has no {} series in that time; does it scrape dcgm-exporter?", kMemoryUsed));
+  }
+  reader.read_facts(usage);
+  return usage;
+}
+
+}  // namespace slicefit::insight

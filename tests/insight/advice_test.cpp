@@ -1,0 +1,169 @@
+#include "slicefit/insight/advice.hpp"
+
+#include <functional>
+
+#include "slicefit/base/file.hpp"
+
+#include "support/builders.hpp"
+#include "support/property.hpp"
+
+using namespace slicefit;
+using namespace slicefit::insight;
+using namespace slicefit::test;
+using cluster::Isolation;
+
+namespace {
+
+constexpr std::int64_t kStart = 1'800'000'000;
+constexpr int kDay = 144;
+
+using Curve = std::function<double(int)>;
+
+Curve flat(double value) {
+  return [value](int) { return value; };
+}
+
+/// Samples ten minutes apart, on an A100 of the pod's own unless `card` is given.
+DeviceUse& run(Usage& usage, const std::string& pod, const Curve& mib, const Curve& percent,
+               const std::string& card = "", int first = 0, int last = kDay,
+               Signal compute = Signal::busy_percent) {
+  DeviceUse& use = usage.device({"ns/" + pod, card.empty() ? pod : card});
+  use.product = "A100-80GB";
+  for (int at = first; at < last; ++at) {
+    usage.add(use, Signal::memory_mib, {kStart + std::int64_t{600} * at, mib(at)});
+    usage.add(use, compute, {kStart + std::int64_t{600} * at, percent(at)});
+  }
+  return use;
+}
+
+const Advice& advice_on(const Review& result, const std::string& workload) {
+  const auto found = std::ranges::find(result.workloads, "ns/" + workload, &Advice::workload);
+  REQUIRE(found != result.workloads.end());
+  return *found;
+}
+
+const ReviewOptions kClasses{
+    .engine = {.tenancy = {.classes = {{"online", {Isolation::mig, Isolation::whole}},
+                                       {"alone", {Isolation::whole}}}}}};
+
+}  // namespace
+
+TEST_CASE("advice is the smallest device that the class permits") {
+  Usage usage;
+  for (const std::string name : {"any", "online", "alone", "unknown"}) {
+    run(usage, name, flat(10'000), flat(10));
+    usage.pods["ns/" + name].class_name = name == "any" ? "" : name;
+  }
+  run(usage, "busy", flat(1'000), flat(90));
+  const Review result = review(usage, kClasses);
+  CHECK(advice_on(result, "any").advised->text() == "12032 MiB, 15% (mps)");
+  CHECK(advice_on(result, "online").advised->text() == "2g.20gb");
+  for (const char* name : {"alone", "unknown", "busy"})
+    CHECK(advice_on(result, name).verdict == Verdict::keep);
+}
+
+TEST_CASE("advice never lies below the peak and its headroom") {
+  rc::prop("wherever the peak falls", [] {
+    Usage usage;
+    const int when = pick(0, kDay - 1);
+    const double peak = pick(600, 80'000);
+    const double percent = pick(0, 100);
+    run(usage, "web-0", flat(500), flat(0));
+    run(usage, "web-1", [&](int at) { return at == when ? peak : 500; }, flat(percent));
+    usage.pods["ns/web-0"].class_name = usage.pods["ns/web-1"].class_name = one_of({"", "online"});
+    ReviewOptions options = kClasses;
+    options.advice.headroom_percent = pick(0, 100);
+    const Review result = review(usage, options);
+    const Advice& advice = result.workloads.at(0);
+    RC_ASSERT(advice.measured.peak_mib.value() == peak);
+    const double factor = 1 + options.advice.headroom_percent / 100 - 1e-9;
+    RC_ASSERT(!advice.advised || (advice.advised->memory_mib >= peak * factor &&
+                                  advice.advised->core_percent >= percent * factor));
+    RC_ASSERT(result.cards_after <= result.cards_before);
+  });
+}
+
+TEST_CASE("figures that cannot carry advice get none") {
+  Usage usage;
+  run(usage, "brief", flat(1'000), flat(5), "", 0, 20);
+  run(usage, "gaps", flat(1'000), flat(5), "", 0, 16);
+  run(usage, "gaps", flat(1'000), flat(5), "", kDay - 16, kDay);
+  run(usage, "stuck", flat(1'000), flat(0), "", 0, kDay, Signal::engine_percent);
+  run(usage, "one", flat(9'000), flat(5), "shared");
+  run(usage, "other", flat(9'000), flat(5), "shared");
+  run(usage, "flat", flat(73'000), flat(5));
+  run(usage, "vllm", flat(30'000), flat(5));
+  usage.pods["ns/vllm"].peak_kv_percent = 7;
+  const Review result = review(usage, {});
+  for (const char* name : {"brief", "gaps", "stuck"})
+    CHECK(advice_on(result, name).verdict == Verdict::thin);
+  for (const char* name : {"one", "other"})
+    CHECK(advice_on(result, name).verdict == Verdict::copied);
+  for (const char* name : {"flat", "vllm"})
+    CHECK(advice_on(result, name).verdict == Verdict::preallocated);
+  CHECK(std::ranges::none_of(result.workloads,
+                             [](const Advice& each) { return each.advised || each.idle; }));
+  CHECK(advice_on(result, "one").used_card_hours == 0);
+  CHECK(result.cards_after == result.cards_before);
+}
+
+TEST_CASE("a process's own figures on a shared card count, and so do a card's successive pods") {
+  Usage usage;
+  run(usage, "one", flat(9'000), flat(5), "shared");
+  run(usage, "other", flat(3'000), flat(5), "shared");
+  run(usage, "early", flat(9'000), flat(5), "handed-on", 0, kDay / 2 + 1);
+  run(usage, "late", flat(9'000), flat(5), "handed-on", kDay / 2, kDay);
+  const Review result = review(usage, {});
+  CHECK(std::ranges::count(result.workloads, Verdict::shrink, &Advice::verdict) == 4);
+  CHECK(advice_on(result, "one").held.cards == 0.5);
+  CHECK(advice_on(result, "late").held.cards == 1);
+}
+
+TEST_CASE("the replay counts the cards in use at once") {
+  Usage usage;
+  for (int at = 0; at < 6; ++at)
+    run(usage, "api-7d9f8b6c4d-x2x7" + std::string(1, "bcdfgh"[at]), flat(20'000), flat(0));
+  const Review result = review(usage, {});
+  CHECK(advice_on(result, "api").pods == 6);
+  CHECK(advice_on(result, "api").idle);
+  CHECK(result.cards_before == 6);
+  CHECK(result.cards_after == 2);
+}
+
+TEST_CASE("a hold-out's advice does not see the second half") {
+  Usage usage(kStart + std::int64_t{600} * kDay / 2);
+  run(usage, "grows", [](int at) { return at > 100 ? 30'000 : 10'000; }, flat(5));
+  run(usage, "wakes", flat(10'000), [](int at) { return at > 100 ? 80 : 5; });
+  const Review result = review(usage, {});
+  CHECK(advice_on(result, "grows").advised->memory_mib == 12'032);
+  CHECK((advice_on(result, "grows").overran_memory() &&
+         !advice_on(result, "grows").overran_compute()));
+  CHECK((advice_on(result, "wakes").overran_compute() &&
+         !advice_on(result, "wakes").overran_memory()));
+}
+
+TEST_CASE("a usage file gives the same sums in any order and with any line ends") {
+  const TempFolder folder;
+  rc::prop("across the blocks in which it is read", [&] {
+    const std::string end = one_of({"\n", "\r\n", "\r"});
+    const int rows = pick(1, 3) == 1 ? pick(1, 5'000) : pick(1, 20);
+    const bool backwards = chance(50);
+    std::string text = "\xEF\xBB\xBFUsage" + std::string(pick(0, 40), '.') + end +
+                       "Time;Pod;GPU util;memory_used_mib";
+    for (int row = 0; row < rows; ++row) {
+      const int at = backwards ? rows - 1 - row : row;
+      text += end + std::to_string(kStart + std::int64_t{600} * at) + ";\"a\";12,5;" +
+              std::to_string(at);
+    }
+    base::write_text(folder / "usage.csv", text);
+    const Usage usage = read_usage(folder / "usage.csv", false);
+    const DeviceUse& use = usage.devices().begin()->second;
+    RC_ASSERT(use.parts[0].memory_samples == static_cast<std::size_t>(rows));
+    RC_ASSERT(use.parts[0].peak_mib == rows - 1);
+    RC_ASSERT(use.parts[0].busy.mean() == 12.5);
+    RC_ASSERT(use.timeline.size() <= 302U);
+    base::write_text(folder / "usage.csv", text + end + "1;a;101;1");
+    CHECK_REFUSED(read_usage(folder / "usage.csv", false),
+                  ":" + std::to_string(rows + 3) + ": column gpu_util");
+  });
+}

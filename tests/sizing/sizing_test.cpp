@@ -1,0 +1,198 @@
+#include <fmt/core.h>
+
+#include "slicefit/sizing/fits.hpp"
+
+#include "support/builders.hpp"
+#include "support/property.hpp"
+
+using namespace slicefit;
+using namespace slicefit::sizing;
+using namespace slicefit::test;
+
+namespace {
+
+constexpr double kGiB = 1 << 30;
+
+/// 2 layers of width 64, with 4 heads of 16. Later keys win.
+Model tiny(const std::string& more = "") {
+  return parse_model(
+      R"({"model_type":"llama","num_hidden_layers":2,"hidden_size":64,"intermediate_size":128,)"
+      R"("num_attention_heads":4,"vocab_size":100,"max_position_embeddings":1024)" +
+          more + "}",
+      "tiny");
+}
+
+Footprint on(int cards, const Model& model, const cluster::Serving& serving = {}) {
+  return footprint(deploy(model, serving, {}), cards);
+}
+
+const Model& mistral_small() {
+  static const Model kModel = parse_model(
+      R"({"model_type":"mistral3","text_config":{"model_type":"mistral","num_hidden_layers":40,
+          "hidden_size":5120,"intermediate_size":32768,"num_attention_heads":32,"num_key_value_heads":8,
+          "head_dim":128,"vocab_size":131072,"max_position_embeddings":131072},
+          "vision_config":{"model_type":"pixtral","num_hidden_layers":24,"hidden_size":1024,
+          "intermediate_size":4096,"patch_size":14}})",
+      "Mistral-Small-3.2");
+  return kModel;
+}
+
+}  // namespace
+
+TEST_CASE("vLLM's start-up figures follow from its overheads") {
+  struct Start {
+    const Model* model;
+    const char* weights;
+    int cards;
+    double total_gib, utilization, overhead_gib, kv_gib;
+  };
+  for (const Start& start : {
+           Start{find_model("Llama-3.1-8B"), "", 1, 79.18, 0.9, 4.89, 51.38},
+           Start{find_model("Qwen3-32B"), "", 1, 79.18, 0.9, 5.78, 4.45},
+           Start{find_model("Qwen3-32B"), "", 2, 79.18, 0.9, 6.18, 34.49},
+           Start{find_model("gpt-oss-20b"), "", 1, 79.18, 0.9, 7.51, 50.28},
+           Start{&mistral_small(), "", 1, 79.18, 0.95, 2.26, 28.20},
+           Start{find_model("Llama-3.1-8B"), "", 1, 22.07, 0.9, 0.27, 4.60},
+           Start{find_model("Llama-3.1-8B"), "", 1, 47.54, 0.4, 1.25, 2.78},
+           Start{find_model("Qwen2.5-7B"), "awq", 1, 8.00, 0.7, 1.45, -1.05},
+       }) {
+    Deployment deployment =
+        deploy(*start.model, {.weights = start.weights}, {start.overhead_gib * 1024, 0});
+    deployment.utilization = start.utilization;
+    const auto room =
+        kv_room_bytes(deployment, start.cards, std::llround(start.total_gib * 1024) + kDriverMib);
+    CHECK(room / kGiB == Approx(start.kv_gib).epsilon(0.03));
+  }
+  CHECK(on(1, mistral_small()).kv_per_token == 163'840);
+  CHECK(on(1, mistral_small()).weights / kGiB == Approx(44.76).epsilon(0.002));
+}
+
+TEST_CASE("parameters follow the architecture") {
+  const std::int64_t layer = 4 * 64 * 64 + 3 * 64 * 128 + 2 * 64;
+  const std::int64_t dense = 2 * layer + 64 + std::int64_t{2} * 6'400;
+  CHECK(tiny().parameters.total() == dense);
+  CHECK(tiny(R"(,"tie_word_embeddings":true)").parameters.total() == dense - 6'400);
+  CHECK(tiny(R"(,"num_key_value_heads":1)").parameters.total() ==
+        dense - std::int64_t{2} * 2 * 64 * 48);
+  CHECK(tiny(R"(,"model_type":"qwen2")").parameters.total() == dense + std::int64_t{2} * 3 * 64);
+  CHECK(tiny(R"(,"model_type":"mixtral","num_local_experts":3)").parameters.total() ==
+        dense + std::int64_t{2} * (2 * 3 * 64 * 128 + 3 * 64));
+  CHECK(
+      tiny(
+          R"(,"model_type":"qwen3_moe","num_experts":4,"moe_intermediate_size":8,"mlp_only_layers":[0])")
+          .parameters.experts == 4 * 3 * 64 * 8);
+}
+
+TEST_CASE("a nested config is read, with Gemma 3's defaults") {
+  const Model model = parse_model(
+      R"({"model_type":"gemma3","text_config":{"model_type":"gemma3_text","hidden_size":2560,
+          "intermediate_size":10240,"num_hidden_layers":34,"sliding_window":1024}})",
+      "gemma");
+  CHECK(model.parameters.total() == 3'880'263'168);
+  CHECK(model.window_layers == 29);
+  CHECK(on(1, model, {.context = 4096}).kv_per_sequence == 4096 * (5 * 4096 + 29 * 1024));
+}
+
+TEST_CASE("a window counts only where the model uses it") {
+  const auto cached = [](const std::string& more) {
+    return on(1, tiny(R"(,"sliding_window":64)" + more)).kv_per_sequence / 256;
+  };
+  CHECK(cached(R"(,"model_type":"mistral")") == 128);
+  CHECK(cached(R"(,"model_type":"qwen2")") == 2048);
+  CHECK(cached(R"(,"model_type":"qwen2","use_sliding_window":true,"max_window_layers":1)") == 1088);
+  CHECK(cached(R"(,"layer_types":["full_attention","sliding_attention"])") == 1088);
+}
+
+TEST_CASE("the cache splits down to one KV head, and MLA's not at all") {
+  const Model& qwen = *find_model("Qwen2.5-7B");
+  CHECK(on(4, qwen).kv_per_token == 57'344 / 4);
+  CHECK_FALSE(splits_over(qwen, 8));
+  CHECK(on(8, *find_model("Qwen3-30B-A3B")).kv_per_token == 98'304 / 4);
+  CHECK(on(8, *find_model("DeepSeek-V3")).kv_per_token == 70'272);
+  CHECK(on(1, qwen, {.kv_cache = "FP8"}).kv_per_token == 57'344 / 2);
+}
+
+TEST_CASE("quantisation is read from the config, and spares the embeddings") {
+  const auto bits = [](const std::string& config) {
+    return tiny(R"(,"quantization_config":)" + config).quantisation.bits;
+  };
+  CHECK(bits(R"({"quant_method":"gptq","bits":8,"group_size":-1})") == 8);
+  CHECK(bits(R"({"quant_method":"awq","bits":4,"group_size":128})") == 4.15625);
+  CHECK(bits(R"({"quant_method":"modelopt","quant_algo":"NVFP4"})") == 4.5);
+  CHECK(bits(R"({"quant_method":"bitsandbytes","load_in_4bit":true})") == 4.5);
+  CHECK(
+      bits(
+          R"({"quant_method":"compressed-tensors","config_groups":{"a":{"weights":{"num_bits":4,"group_size":32}}}})") ==
+      4.5);
+  CHECK(on(1, *find_model("DeepSeek-V3")).weights / kGiB == Approx(625).epsilon(0.005));
+  CHECK(on(1, *find_model("gpt-oss-20b")).weights / kGiB == Approx(12.8).epsilon(0.005));
+  CHECK(on(1, *find_model("Qwen2.5-7B"), {.weights = "int4"}).weights / kGiB ==
+        Approx(5.20).epsilon(0.005));
+}
+
+TEST_CASE("what cannot be sized is refused by name") {
+  CHECK_REFUSED(tiny(R"(,"model_type":"jamba")"), "\"jamba\" cannot be sized");
+  CHECK_REFUSED(tiny(R"(,"layer_types":["linear_attention","full_attention"])"),
+                "linear_attention");
+  CHECK_REFUSED(tiny(R"(,"quantization_config":{"quant_method":"aqlm"})"), "aqlm");
+  CHECK_REFUSED(tiny(R"(,"hidden_size":null)"), "hidden_size: missing");
+  CHECK_REFUSED(tiny(R"(,"vocab_size":-1)"), "vocab_size");
+  CHECK_REFUSED(tiny(R"(,"num_attention_heads":0)"), "num_attention_heads");
+  CHECK_REFUSED(parse_model(std::string(1000, '['), "deep"), "nested deeper");
+  CHECK_REFUSED(parse_model("{}", "empty"), "model_type");
+}
+
+TEST_CASE("a model is found by the names that it is published under") {
+  CHECK(find_model("meta-llama/Meta-Llama-3.1-8B-Instruct") == find_model("llama-3.1-8b"));
+  CHECK(find_model("mistralai/Mistral-7B-Instruct-v0.3")->name == "Mistral-7B-v0.3");
+  CHECK(find_model("google/gemma-2-9b-it")->name == "Gemma-2-9B");
+  CHECK(find_model("Qwen/Qwen3-32B-AWQ") == nullptr);
+}
+
+TEST_CASE("fits are the devices that hold the deployment, and no more than their concurrency") {
+  rc::prop("for any model and load", [] {
+    const Model& model =
+        builtin_models().at(pick(0, static_cast<int>(builtin_models().size()) - 1));
+    Deployment deployment =
+        deploy(model, {.context = pick(1, 40'000), .concurrency = pick(1, 64)}, {});
+    std::int64_t taken_mib = 0;
+    for (const Fit& fit : fits(deployment, catalogue().models())) {
+      const auto* profile = fit.card->mig.find(fit.profile);
+      const std::int64_t mib = profile != nullptr ? profile->memory_mib : fit.card->memory_mib;
+      Deployment most = deployment;
+      most.concurrency = fit.max_concurrency;
+      RC_ASSERT(fit.max_concurrency >= deployment.concurrency);
+      RC_ASSERT(device_mib(most, fit.cards) <= mib);
+      ++most.concurrency;
+      RC_ASSERT(device_mib(most, fit.cards) > mib);
+      RC_ASSERT(fit.taken_mib > taken_mib - std::int64_t{1024} * kMaxGroup);
+      taken_mib = fit.taken_mib;
+    }
+  });
+}
+
+TEST_CASE("any value in a config gives a size or an error") {
+  rc::prop("and never a crash", [] {
+    std::string more =
+        fmt::format(R"(,"model_type":"{}")",
+                    one_of({"llama", "gpt_oss", "deepseek_v3", "qwen3_moe", "llama4", "gemma3"}));
+    for (int left = pick(0, 12); left > 0; --left) {
+      more +=
+          fmt::format(R"(,"{}":{})",
+                      one_of({"hidden_size", "num_hidden_layers", "head_dim", "num_key_value_heads",
+                              "num_local_experts", "num_experts", "moe_intermediate_size",
+                              "sliding_window", "layer_types", "text_config", "vision_config",
+                              "quantization_config", "intermediate_size"}),
+                      one_of({"0", "1", "4", "4096", "65536", "-1", "1e99", "18446744073709551615",
+                              "null", "[]", "{}", "\"x\"", "true"}));
+    }
+    try {
+      const Model model = tiny(more);
+      RC_ASSERT(
+          device_mib(deploy(model, {.context = kMaxContext, .concurrency = kMaxConcurrency}, {}),
+                     1) > kDriverMib);
+    } catch (const base::InputError& error) {
+      RC_ASSERT(std::string_view(error.what()).starts_with("tiny: "));
+    }
+  });
+}
