@@ -10,10 +10,10 @@ namespace {
 
 using Column = std::vector<double>;
 
-/// The odds, as a natural logarithm, from which a cause is named: 20 to 1.
-constexpr double kLeastLogOdds = 3;
+/// The odds, as a natural logarithm, from which a cause is named: 5 to 1.
+constexpr double kLeastLogOdds = 1.61;
 /// On each side of a cue, at loads that the other side has too.
-constexpr double kLeastSamples = 8;
+constexpr double kLeastSamples = 4;
 constexpr std::size_t kSamplesPerBand = 40;
 constexpr std::size_t kMostBands = 8;
 constexpr int kRounds = 12;
@@ -25,9 +25,9 @@ constexpr double kAlike = 1;
 
 // These are of the logarithm of latency, so 0.01 is 1%.
 constexpr double kGrain = 0.01;
-constexpr double kNarrowKernel = 0.06;
+constexpr double kNarrowKernel = 0.045;
 constexpr double kWideKernel = 0.4;
-constexpr double kTypicalSlowdown = 0.5;
+constexpr double kTypicalSlowdown = 0.25;
 
 double dot(const Column& a, const Column& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
@@ -111,7 +111,8 @@ double inflation(const Column& residuals, const Column& cue) {
     factor += 2 * (1 - static_cast<double>(lag) / static_cast<double>(lags + 1)) *
               correlation(residuals, lag) * correlation(cue, lag);
   }
-  return std::max(1.0, factor);
+  // Chance alone moves the factor by about a half.
+  return std::max(1.0, factor - 0.5);
 }
 
 /// Latency with what load explains taken out, fitted together with the cue so that load is not

@@ -72,8 +72,8 @@ TEST_CASE("a few wild samples, a speed-up or too few samples accuse nobody") {
           .empty());
   CHECK(
       find_slowdowns(service(1, [&](int at) { return cues[0][at] ? 0.5 : 1; }), cues, 1.1).empty());
-  CHECK(find_slowdowns(service(1, [](int at) { return at < 5 ? 3 : 1; }),
-                       std::vector<Cue>{between(0, 5)}, 1.1)
+  CHECK(find_slowdowns(service(1, [](int at) { return at < 3 ? 3 : 1; }),
+                       std::vector<Cue>{between(0, 3)}, 1.1)
             .empty());
   CHECK(find_slowdowns({}, std::vector<Cue>(1), 1.1).empty());
 }
