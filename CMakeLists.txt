@@ -30,7 +30,9 @@ find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
+find_package(simdjson REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(Threads REQUIRED)
 find_package(yaml-cpp REQUIRED)
@@ -80,13 +82,13 @@ slicefit_module(engine USES tenancy)
 slicefit_module(replay USES engine LIBRARIES ${CSV_LIBRARY} nlohmann_json::nlohmann_json PkgConfig::CLP)
 slicefit_embed(replay report_page.hpp
   kReportPage src/replay/report.html kReportScript src/replay/report.js kChartLibrary ${CHART_JS})
-slicefit_module(kube  USES engine LIBRARIES nlohmann_json::nlohmann_json)
+slicefit_module(kube USES engine LIBRARIES nlohmann_json::nlohmann_json simdjson::simdjson)
 slicefit_module(net USES kube LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp)
 slicefit_module(insight USES net replay)
 slicefit_module(settings USES insight LIBRARIES yaml-cpp)
 slicefit_module(server USES kube net replay settings
   LIBRARIES nlohmann_json::nlohmann_json PkgConfig::HTTPLIB PkgConfig::PROMETHEUS spdlog::spdlog
-            Threads::Threads)
+            OpenSSL::SSL Threads::Threads)
 slicefit_module(agent USES net
   LIBRARIES slicefit_kubelet_api nlohmann_json::nlohmann_json spdlog::spdlog ${CMAKE_DL_LIBS})
 
@@ -118,6 +120,9 @@ target_link_libraries(slicefit PRIVATE slicefit_program slicefit_server nlohmann
 
 add_executable(slicefit-agent src/cli/agent/main.cpp)
 target_link_libraries(slicefit-agent PRIVATE slicefit_program slicefit_agent)
+
+add_executable(bench-echo EXCLUDE_FROM_ALL bench/echo.cpp)
+target_link_libraries(bench-echo PRIVATE PkgConfig::HTTPLIB Threads::Threads)
 
 if(SLICEFIT_TESTS)
   enable_testing()

@@ -43,7 +43,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slicefit
 subjects:
   - {kind: ServiceAccount, name: slicefit, namespace: slicefit}
 ---
-# The teams' past use, which outlasts a restart in one ConfigMap.
+# What outlasts a restart, in one ConfigMap; and the Leases of slicefit and of its scheduler.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: slicefit, namespace: slicefit}
@@ -52,6 +52,9 @@ rules:
     resources: [configmaps]
     resourceNames: [slicefit-state]
     verbs: [get, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -13,8 +13,9 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: slicefit, namespace: slicefit}
 spec:
-  # Two copies would keep two ledgers, so the old one ends before the new one starts.
-  replicas: 1
+  # One is active: the one whose kube-scheduler holds the Lease slicefit-scheduler.
+  replicas: 2
+  # A slicefit without --lease would act beside the new ones. With none left, you may roll.
   strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: slicefit}
@@ -24,6 +25,12 @@ spec:
     spec:
       serviceAccountName: slicefit
       priorityClassName: system-cluster-critical
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: slicefit}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -39,6 +46,7 @@ spec:
             - -c
             - >-
               slicefit scheduler-config --url http://127.0.0.1:8888
+              --lease slicefit/slicefit-scheduler
               --config /etc/slicefit/slicefit.yaml > /etc/scheduler/config.yaml
           securityContext: &locked
             allowPrivilegeEscalation: false
@@ -55,14 +63,17 @@ spec:
             - serve
             - --config=/etc/slicefit/slicefit.yaml
             - --state=slicefit/slicefit-state
+            - --lease=slicefit/slicefit
+            - --scheduler-lease=slicefit-scheduler
             - --listen=127.0.0.1:8888
             - --read-listen=0.0.0.0:8889
           ports:
             - {name: read, containerPort: 8889}
           livenessProbe:
             httpGet: {path: /healthz, port: read}
+          # /readyz is true of the active replica alone, and would stall a rollout.
           readinessProbe:
-            httpGet: {path: /readyz, port: read}
+            httpGet: {path: /healthz, port: read}
           resources:
             requests: {cpu: 200m, memory: 256Mi}
           securityContext: *locked
@@ -76,6 +87,10 @@ spec:
             - --secure-port=0
             # Else a share that no node could take waits five minutes after one joins.
             - --pod-max-in-unschedulable-pods-duration=30s
+          # A scheduler whose slicefit stays down is ended, so that the other pod takes over.
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8889}
+            periodSeconds: 5
           resources:
             requests: {cpu: 200m, memory: 256Mi}
           securityContext: *locked

@@ -20,6 +20,18 @@ foreach(file IN LISTS unit_files)
     LABELS unit TIMEOUT 900 ENVIRONMENT "RC_PARAMS=seed=1 max_success=400")
 endforeach()
 
+# Seeded histories of faults; and again with each bug that can be planted, which they have to find.
+file(GLOB simulation_files CONFIGURE_DEPENDS simulation/*.cpp)
+add_executable(simulate ${simulation_files})
+target_include_directories(simulate PRIVATE .)
+target_compile_options(simulate PRIVATE -O1)
+target_link_libraries(simulate PRIVATE slicefit_kube slicefit_replay fmt::fmt nlohmann_json::nlohmann_json)
+foreach(bug none writes-past-deadline takes-timeout-for-refusal serves-before-listing ignores-missed-deletes
+        never-audits never-settles never-wakes)
+  add_test(NAME simulation.${bug} COMMAND simulate 1 300 ${bug})
+  set_tests_properties(simulation.${bug} PROPERTIES LABELS unit TIMEOUT 900)
+endforeach()
+
 # The agent's tests need NVIDIA's header, which scripts/test installs if it can.
 execute_process(COMMAND ${Python3_EXECUTABLE} -B -c "from harness.programs import NVML; print(NVML)"
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/scripts OUTPUT_VARIABLE NVML_INCLUDE_DIR

@@ -55,7 +55,7 @@ class ControlPlane:
         (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
         self.api = Api(free_port(), folder / "apiserver.crt", token)
         self.server = f"https://127.0.0.1:{self.api.port}"
-        self.start(
+        self.api_server = self.start(
             "kube-apiserver", f"--etcd-servers={etcd}", "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1", f"--secure-port={self.api.port}",
             f"--cert-dir={folder}", "--endpoint-reconciler-type=none",
@@ -66,9 +66,14 @@ class ControlPlane:
             "--authorization-mode=RBAC", "--allow-privileged",
             # No node controller runs to lift this plugin's taint.
             "--disable-admission-plugins=TaintNodesByCondition",
-        ).wait_until("kube-apiserver", lambda: self.api.call("GET", "/readyz")
-                     and self.api.call("GET", "/api/v1/namespaces/default"))
+        )
+        self.wait_for_api_server()
         self.admin_kubeconfig = self.kubeconfig("admin", {"token": token})
+
+    def wait_for_api_server(self) -> None:
+        self.api.close()
+        self.api_server.wait_until("kube-apiserver", lambda: self.api.call("GET", "/readyz")
+                                   and self.api.call("GET", "/api/v1/namespaces/default"))
 
     def install_manifests(self) -> None:
         self.kubectl("apply", "-f", ROOT / "manifests")

@@ -22,10 +22,11 @@ constexpr std::int64_t kWeekSeconds = std::int64_t{7} * 86'400;
 /// A week is read in steps of five minutes, and a day in steps of one.
 constexpr std::int64_t kSteps = 2'016;
 constexpr std::int64_t kLeastStepSeconds = 60;
+constexpr std::int64_t kMostSteps = 200'000;
 
 struct Args {
   PrometheusArgs prometheus;
-  std::string csv, model, only_namespace, report, config, format;
+  std::string step, csv, model, only_namespace, report, config, format;
   std::optional<double> headroom;
   std::optional<int> top;
   bool holdout = false;
@@ -33,7 +34,7 @@ struct Args {
 
 insight::Usage read_usage(const Args& args, const insight::Source& settings) {
   if (!args.csv.empty()) {
-    if (!args.prometheus.url.empty() || args.prometheus.has_details())
+    if (!args.prometheus.url.empty() || args.prometheus.has_details() || !args.step.empty())
       throw base::InputError("give --csv or the flags for Prometheus, not both");
     return insight::read_usage(args.csv, args.holdout);
   }
@@ -41,6 +42,14 @@ insight::Usage read_usage(const Args& args, const insight::Source& settings) {
   if (source.url.empty()) throw base::InputError("give --prometheus or --csv");
   base::Range range = args.prometheus.range(kWeekSeconds);
   range.step = std::max(kLeastStepSeconds, (range.last - range.first) / kSteps);
+  if (!args.step.empty()) range.step = base::parse_duration(args.step).value_or(0);
+  if (range.step < 1 || (range.last - range.first) / range.step > kMostSteps)
+    throw base::InputError(
+        fmt::format("--step must be a duration such as 1m, and give at most {} steps", kMostSteps));
+  if (range.step > kLeastStepSeconds)
+    note(fmt::format(
+        "compute is averaged over steps of {} s, which hides shorter bursts; see --step",
+        range.step));
   // Each point stands for the step before it, and the last must reach the end.
   range.first = range.last - (range.last - range.first - 1) / range.step * range.step;
   insight::Store store(source);
@@ -152,7 +161,9 @@ Command advise_command() {
           "slicefit advise --prometheus http://localhost:9090 --since 7d --report advice.html",
           args->prometheus.flags(
               "Read dcgm-exporter's series from here", "7d",
-              {{"--csv", &args->csv, "FILE", "Or from here: time,pod,memory_used_mib,gpu_util"},
+              {{"--step", &args->step, "DURATION",
+                "Average compute over this time; the default is 5m for a week, and at least 1m"},
+               {"--csv", &args->csv, "FILE", "Or from here: time,pod,memory_used_mib,gpu_util"},
                {"--model", &args->model, "NAME", "The card of samples that name none"},
                {"--namespace", &args->only_namespace, "NAME", "Only this namespace's pods"},
                {"--headroom", &args->headroom, "PERCENT",

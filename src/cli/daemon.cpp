@@ -7,9 +7,11 @@ namespace slicefit::cli {
 
 void serve_until_stopped(server::Service& service) {
   std::fflush(stdout);
-  wait_for_stop_signal();
+  while (!stop_signal_within(std::chrono::milliseconds(50))) {
+    if (!service.tend()) return service.drain();
+  }
   service.drain();
-  // Unwinding would wait for the scheduler to close its idle connections, and nothing needs saving.
+  // Unwinding would wait for the watches to end, and nothing needs saving.
   std::quick_exit(0);
 }
 

@@ -6,7 +6,8 @@
 
 namespace slicefit::cli {
 
-/// Waits for SIGINT or SIGTERM, lets the calls under way finish, and ends the process.
-[[noreturn]] void serve_until_stopped(server::Service& service);
+/// On SIGINT or SIGTERM, lets the calls under way finish and ends the process. Returns, with the
+/// service drained, if its term as the Lease's holder is over first.
+void serve_until_stopped(server::Service& service);
 
 }  // namespace slicefit::cli

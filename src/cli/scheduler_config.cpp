@@ -29,6 +29,11 @@ Command scheduler_config_command() {
         "Rank nodes for pods without GPUs too, so that they strand fewer cards"},
        {"--static-mig", &options.static_mig, "",
         "No node has dynamic MIG, so the scheduler can count profiles and preempt for them"},
+       {"--lease", &options.lease, "NAMESPACE/NAME",
+        "Elect one of several schedulers by this Lease; give its name to serve --scheduler-lease"},
+       {"--tls-ca", &options.tls_ca, "FILE", "For mutual TLS: the CA of slicefit's certificate"},
+       {"--tls-cert", &options.tls_certificate, "FILE", "The scheduler's own certificate"},
+       {"--tls-key", &options.tls_key, "FILE", "Its key"},
        config_flag(args->config)},
       [args] {
         const hardware::Catalogue catalogue(settings::read_settings(args->config).cards);

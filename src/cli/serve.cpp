@@ -1,9 +1,13 @@
+#include <array>
+#include <climits>
 #include <memory>
 
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/file.hpp"
+#include "slicefit/base/time.hpp"
 #include "slicefit/replay/trace.hpp"
 
 #include "command.hpp"
@@ -26,15 +30,44 @@ struct Args {
   std::string state;
   std::optional<int> trace_mib;
   std::string log_level;
+  std::string lease, scheduler_lease, host, audit_every;
+  server::TlsFiles tls;
 };
+
+std::optional<kube::LeaseOptions> lease_of(const Args& args) {
+  if (args.lease.empty() && !(args.scheduler_lease + args.host).empty())
+    throw base::InputError("--scheduler-lease and --host go with --lease");
+  if (args.lease.empty()) return std::nullopt;
+  if (!args.nodes.empty()) throw base::InputError("--lease needs a cluster, not --nodes");
+  std::array<char, HOST_NAME_MAX + 1> own{};
+  gethostname(own.data(), HOST_NAME_MAX);
+  return {{.lease = kube::parse_state_place(args.lease),
+           .host = args.host.empty() ? own.data() : args.host,
+           .scheduler_lease = args.scheduler_lease}};
+}
+
+std::optional<server::TlsFiles> tls_of(const server::TlsFiles& files) {
+  const int missing =
+      int{files.certificate.empty()} + int{files.key.empty()} + int{files.client_ca.empty()};
+  if (missing % 3 != 0)
+    throw base::InputError("--tls-cert, --tls-key and --tls-client-ca go together");
+  return missing == 0 ? std::optional(files) : std::nullopt;
+}
 
 void serve(const Args& args) {
   if (!args.nodes.empty() && !args.kubeconfig.empty()) {
     throw base::InputError("give --kubeconfig or --nodes, not both");
   }
   server::Options options{.listen = server::parse_address(args.listen),
+                          .tls = tls_of(args.tls),
                           .settings_file = args.config,
-                          .state_config_map = args.state};
+                          .state_config_map = args.state,
+                          .lease = lease_of(args)};
+  if (!args.audit_every.empty()) {
+    options.audit_every = std::chrono::seconds(base::parse_duration(args.audit_every).value_or(0));
+    if (options.audit_every.count() < 1 || options.audit_every > std::chrono::days(365))
+      throw base::InputError("--audit-every must be a duration such as 30m, from 1s to 365d");
+  }
   if (!args.read_listen.empty()) options.read_listen = server::parse_address(args.read_listen);
   if (!args.trace.empty()) {
     if (!args.nodes.empty())
@@ -51,9 +84,13 @@ void serve(const Args& args) {
                                               : net::read_kubeconfig(args.kubeconfig);
   }
   prepare_to_serve(args.log_level);
-  server::Service service(std::move(options));
-  spdlog::info("slicefit {} is serving on {}", SLICEFIT_VERSION, service.address().url());
-  serve_until_stopped(service);
+  for (;;) {
+    server::Service service(options);
+    spdlog::info("slicefit {} is serving on {}", SLICEFIT_VERSION,
+                 service.address().url(options.tls.has_value()));
+    serve_until_stopped(service);
+    spdlog::warn("this replica's term is over; it starts afresh on standby");
+  }
 }
 
 }  // namespace
@@ -69,11 +106,25 @@ Command serve_command() {
        {"--nodes", &args->nodes, "FILE",
         "Serve these nodes with no Kubernetes; binds are only recorded"},
        config_flag(args->config),
-       {"--listen", &args->listen, "HOST:PORT", "The loopback address for the scheduler's calls"},
+       {"--listen", &args->listen, "HOST:PORT",
+        "The address for the scheduler's calls; a loopback one, unless the next three are given"},
+       {"--tls-cert", &args->tls.certificate, "FILE",
+        "Serve those calls over TLS, with this certificate"},
+       {"--tls-key", &args->tls.key, "FILE", "Its key"},
+       {"--tls-client-ca", &args->tls.client_ca, "FILE",
+        "The CA that a caller's certificate must come from"},
        {"--read-listen", &args->read_listen, "HOST:PORT",
         "Any address, for health, metrics, status and explain alone"},
        {"--state", &args->state, "NAMESPACE/NAME",
         "Keep the teams' past use and the pairs kept apart in this ConfigMap"},
+       {"--lease", &args->lease, "NAMESPACE/NAME",
+        "Be one of several replicas, and act only while holding this Lease"},
+       {"--scheduler-lease", &args->scheduler_lease, "NAME",
+        "Hold it only on the host whose kube-scheduler holds this one"},
+       {"--host", &args->host, "NAME",
+        "This replica's host; the default is the machine's or pod's name"},
+       {"--audit-every", &args->audit_every, "DURATION",
+        "How often to hold the ledger against the API server; the default is 30m"},
        {"--trace", &args->trace, "FOLDER", "Keep a trace of the pods that come and go, for replay"},
        {"--trace-mib", &args->trace_mib, "N",
         "Drop the trace's oldest pods past this size; the default is 64"},

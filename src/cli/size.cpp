@@ -90,6 +90,9 @@ std::string vllm_flags(const Deployment& deployment, const Fit& fit) {
   // Other formats need a checkpoint that is stored in them, and vLLM reads them from that.
   if (deployment.weights.name == "fp8" && deployment.model->quantisation.name.empty())
     flags += " --quantization fp8";
+  // Quantised experts may not split evenly over cards, so each card takes whole ones.
+  if (fit.cards > 1 && deployment.model->parameters.experts > 0 && !deployment.weights.name.empty())
+    flags += " --enable-expert-parallel";
   return deployment.kv_bits == 8 ? flags + " --kv-cache-dtype fp8" : flags;
 }
 
@@ -133,6 +136,9 @@ Json report_of(const Deployment& deployment, std::span<const Fit> fits) {
         fmt::format("its config allows a context of {}; vLLM refuses more without RoPE scaling",
                     model.max_context));
   }
+  if (deployment.weights != model.quantisation &&
+      !(model.quantisation.name.empty() && deployment.weights.name == "fp8"))
+    report["notes"].push_back("this takes a checkpoint that is stored in that format");
   for (const Fit& fit : fits) report["fits"].push_back(fit_json(deployment, fit));
   return report;
 }
@@ -167,10 +173,9 @@ void print_fits(const Deployment& deployment, std::span<const Fit> fits, std::si
   Table rows{{"#", "CARD", "TAKES", "GIB TAKEN", "KV ROOM GIB", "MOST CONCURRENCY"}};
   for (const Fit& fit : fits) {
     const std::string takes =
-        !fit.profile.empty()
-            ? "MIG " + fit.profile
-            : base::counted(fit.cards, "card") +
-                  (fit.cards == 1 ? "" : (fit.card->has_nvlink ? ", NVLink" : ", PCIe only"));
+        !fit.profile.empty() ? "MIG " + fit.profile
+                             : base::counted(fit.cards, "card") +
+                                   (fit.cards > 1 && !fit.card->has_nvlink ? ", PCIe only" : "");
     rows.push_back({std::to_string(rows.size()), fit.card->id, takes,
                     fmt::format("{:.0f}", gib(fit.taken_mib << 20)),
                     fmt::format("{:.1f}", gib(fit.kv_room_bytes)),

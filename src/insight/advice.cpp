@@ -60,8 +60,8 @@ bool is_unconfirmed(const Stay& stay) {
 bool is_idle(const Stay& stay) {
   const Summary& seen = stay.use->parts.front();
   const Histogram& compute = compute_of(stay, seen);
-  return stay.hours == 0 ||
-         (!compute.empty() && compute.quantile(1) <= kIdlePercent && !is_unconfirmed(stay));
+  if (compute.empty()) return seen.memory_samples == 0;
+  return compute.quantile(1) <= kIdlePercent && !is_unconfirmed(stay);
 }
 
 /// Flat, at about the part of the device that vLLM takes.
@@ -110,6 +110,13 @@ class Adviser {
                       "the figures are those of a whole shared card, and not its own");
     if (const std::string why = preallocation(advice); !why.empty())
       return conclude(advice, Verdict::preallocated, why);
+    if (std::ranges::any_of(advice.stays, [](const Stay& stay) {
+          return stay.use->parts.front().peak_mib >
+                 1.05 * static_cast<double>(stay.held.memory_mib);
+        })) {
+      return conclude(advice, Verdict::keep,
+                      "it uses more memory than it holds, or the figures are another card's");
+    }
     if (spans_devices(advice.stays))
       return conclude(advice, Verdict::keep, "its pods have several devices each");
     shrink(advice);
@@ -147,9 +154,17 @@ class Adviser {
     if (!advice.measured.p95_percent) return "no samples of compute";
     if (std::ranges::any_of(advice.stays, is_unconfirmed))
       return "its only measure of compute may be stuck at 0";
-    if (std::ranges::any_of(advice.stays,
-                            [](const Stay& stay) { return stay.card->memory_mib == 0; }))
-      return "the card's memory is unknown; give --model, or add the card to the settings";
+    for (const Stay& stay : advice.stays) {
+      const std::string& profile = stay.use->profile;
+      if (stay.card->memory_mib == 0 && stay.use->product.empty())
+        return "the card's memory is unknown; give --model";
+      if (stay.card->memory_mib == 0)
+        return fmt::format(
+            "the card {} is not in the catalogue; name it in full, or add it to the settings",
+            base::quote(stay.card->id));
+      if (!profile.empty() && stay.card->mig.find(profile) == nullptr)
+        return fmt::format("{} has no MIG profile {}", stay.card->id, base::quote(profile));
+    }
     return {};
   }
 
@@ -285,6 +300,22 @@ std::vector<TeamAdvice> by_team(const std::vector<Advice>& workloads) {
   return all;
 }
 
+void note_odd_units(Review& review) {
+  const auto most = [&](std::optional<double> Measured::* figure) {
+    double highest = 0;
+    for (const Advice& advice : review.workloads)
+      highest = std::max(highest, (advice.measured.*figure).value_or(0));
+    return highest;
+  };
+  if (most(&Measured::p95_percent) <= 1 && most(&Measured::mean_percent) > 0)
+    review.notes.emplace_back(
+        "Compute stays within 1%. If the samples are fractions and not percent, this advice is "
+        "wrong.");
+  if (most(&Measured::peak_mib) < kMemoryStepMib && most(&Measured::peak_mib) > 0)
+    review.notes.emplace_back(
+        "Memory stays below 256 MiB. If the samples are GiB, this advice is wrong.");
+}
+
 }  // namespace
 
 std::string Size::text() const {
@@ -335,6 +366,7 @@ Review review(const Usage& usage, const ReviewOptions& options) {
         "No series gives a pod's class, so every isolation counts as permitted. Have Prometheus "
         "scrape slicefit, or kube-state-metrics pass on the label slicefit.io/class.");
   }
+  note_odd_units(result);
   return result;
 }
 

@@ -116,7 +116,19 @@ bool overlap(const DeviceUse& one, const DeviceUse& other) {
   const std::int64_t together = std::min(one.last, other.last) - std::max(one.first, other.first);
   // A sample stands for the step before it, so a pod and its successor seem to meet briefly.
   constexpr std::int64_t kSurely = 3'600;
-  return together > std::min({kSurely, (one.last - one.first) / 2, (other.last - other.first) / 2});
+  if (together <= std::min({kSurely, (one.last - one.first) / 2, (other.last - other.first) / 2}))
+    return false;
+  // Pods that take turns meet in at most two slots running.
+  std::size_t common = 0;
+  int running = 0;
+  for (const Slot& slot : one.timeline) {
+    const bool met = std::ranges::binary_search(other.timeline, slot.index, {}, &Slot::index);
+    const bool follows = &slot != one.timeline.data() && (&slot - 1)->index + 1 == slot.index;
+    common += met ? 1U : 0U;
+    running = met ? (follows ? running : 0) + 1 : 0;
+    if (running == 3) return true;
+  }
+  return 2 * common > std::min(one.timeline.size(), other.timeline.size());
 }
 
 std::string workload_by_name(std::string pod) {

@@ -1,5 +1,7 @@
 // Usage from a CSV file.
 #include <algorithm>
+#include <cmath>
+#include <unordered_map>
 
 #include <fmt/core.h>
 
@@ -19,16 +21,31 @@ constexpr std::array<std::string_view, 4> kRequired{"time", "pod", "memory_used_
 /// In the year 5138; a larger number is milliseconds.
 constexpr double kLatestSeconds = 1e11;
 
+/// The forms in which spreadsheets and data frames save a time in UTC, as Kubernetes would write
+/// it.
+std::string in_one_form(std::string text) {
+  for (const std::string_view zone : {"Z", " UTC", "+00:00"}) {
+    if (text.ends_with(zone)) text.resize(text.size() - zone.size());
+  }
+  if (const auto point = text.find('.');
+      point != std::string::npos && base::parse_integer(text.substr(point + 1)))
+    text.resize(point);
+  std::ranges::replace(text, ' ', 'T');
+  return text + (std::ranges::count(text, ':') == 1 ? ":00Z" : "Z");
+}
+
 std::int64_t time_of(const Row& row) {
-  std::string text(row.required("time"));
   std::optional<double> seconds;
-  if (text.find(':') == std::string::npos) {
+  if (row.required("time").find(':') == std::string_view::npos) {
     seconds = row.seconds("time");
-  } else {
-    // As a spreadsheet saves it.
-    std::ranges::replace(text, ' ', 'T');
-    if (const auto time = base::parse_time(text.ends_with('Z') ? text : text + 'Z'))
-      seconds = *time;
+    const bool day_number =
+        *seconds > 40'000 && *seconds < 60'000 && *seconds != std::floor(*seconds);
+    if (day_number)
+      throw row.error(
+          "time",
+          "this looks like a spreadsheet's day number; format the column as a date and time");
+  } else if (const auto time = base::parse_time(in_one_form(std::string(row.text("time"))))) {
+    seconds = *time;
   }
   if (seconds && *seconds >= 0 && *seconds < kLatestSeconds)
     return static_cast<std::int64_t>(*seconds);
@@ -41,6 +58,11 @@ std::int64_t time_of(const Row& row) {
 /// An empty cell is a gap.
 std::optional<double> amount(const Row& row, std::string_view column, std::int64_t most) {
   const auto value = row.decimal(column, "a number");
+  const std::string_view text = row.text(column);
+  if (most >= 1'000 && value >= 1 && text.size() >= 5 && text.size() <= 7 &&
+      text.find_first_of(".,") == text.size() - 4)
+    throw row.error(column, fmt::format("{} could be thousands or decimals; write it with neither",
+                                        base::quote(text)));
   if (!value || (*value >= 0 && *value <= static_cast<double>(most))) return value;
   throw row.error(column,
                   fmt::format("{} is not from 0 to {}", base::quote(row.text(column)), most));
@@ -75,15 +97,21 @@ Usage read_usage(const std::filesystem::path& path, bool holdout) {
     });
   }
   Usage usage(holdout ? std::optional((first + last) / 2) : std::nullopt);
+  std::unordered_map<const DeviceUse*, std::int64_t> latest;
   replay::CsvTable::each_row(path, kRequired, [&](const Row& row) {
     const std::string ns(row.text("namespace").empty() ? "default" : row.text("namespace"));
     DeviceKey key{fmt::format("{}/{}", ns, row.required("pod")), std::string(row.text("uuid"))};
     // Without it, every pod is taken to have a device of its own.
-    if (key.card.empty()) key.card = key.pod;
+    if (key.card.empty()) key.card = fmt::format("{} {}", key.pod, row.text("gpu"));
     if (!row.text("mig_profile").empty()) key.instance = key.pod;
     DeviceUse& use = usage.device(key);
     if (use.timeline.empty()) read_facts(row, ns, use, usage.pods[key.pod]);
     const std::int64_t time = time_of(row);
+    if (const auto before = latest.find(&use); before != latest.end() && before->second == time)
+      throw row.error("time",
+                      "the pod has a sample of this time already; tell its cards apart in a column "
+                      "uuid or gpu");
+    latest[&use] = time;
     if (const auto mib = amount(row, "memory_used_mib", hardware::kMaxCardMemoryMib))
       usage.add(use, Signal::memory_mib, {time, *mib});
     if (const auto percent = amount(row, "gpu_util", 100))

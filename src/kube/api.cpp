@@ -45,7 +45,8 @@ base::HttpRequest binding_request(const engine::WriteBinding& binding, std::int6
   }
   return {
       .method = "POST",
-      .path = pod_path(binding.pod) + "/binding",
+      // So that the server gives it up too, and it cannot land in another replica's term.
+      .path = fmt::format("{}/binding?timeout={}s", pod_path(binding.pod), kBindTime.count()),
       .body = dump({{"apiVersion", "v1"},
                     {"kind", "Binding"},
                     {"metadata", std::move(metadata)},
@@ -112,7 +113,7 @@ std::string failure_of(const base::HttpResponse& response) {
   if (response.status == 0) return response.error;
   std::string message;
   try {
-    message = Field(parse_json(response.body), "status")["message"].text();
+    message = parse_json(response.body, "status").root()["message"].text();
   } catch (const base::InputError&) {
     message = base::trim(response.body);
   }

@@ -62,9 +62,9 @@ Card read_card(const Field& entry, const hardware::Catalogue& catalogue) {
   if (card.model->mig.profiles.empty()) {
     throw mig.error(fmt::format("no MIG geometry is known for {}", base::quote(card.product)));
   }
-  if (mig.json().is_array()) {
+  if (mig.is_array()) {
     read_instances(mig, card);
-  } else if (mig.json() == "dynamic") {
+  } else if (mig.is_string() && mig.view() == "dynamic") {
     card.mode = CardMode::dynamic_mig;
   } else {
     throw mig.error("expected \"dynamic\" or a list of instances");

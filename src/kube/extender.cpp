@@ -1,5 +1,7 @@
 #include "slicefit/kube/extender.hpp"
 
+#include <array>
+#include <charconv>
 #include <limits>
 
 #include <fmt/format.h>
@@ -17,6 +19,15 @@ constexpr std::size_t kMaxPodNameBytes = 512;
 /// 5000 together less than one point of a pod's own preference.
 constexpr std::int64_t kTopRank = 5000;
 
+/// Enough for most names, so that a reply is seldom copied as it grows.
+constexpr std::size_t kReplyBytesPerNode = 64;
+
+/// Ends a list whose every item has a comma after it.
+void close(std::string& json, std::string_view end) {
+  if (json.back() == ',') json.pop_back();
+  json += end;
+}
+
 /// Go reads field names in any case, and some callers rely on that.
 Field member(const Field& object, std::string_view name) {
   for (auto& [key, value] : object.members()) {
@@ -25,11 +36,11 @@ Field member(const Field& object, std::string_view name) {
   return object[name];
 }
 
-std::vector<Field> node_list(const Field& list) {
-  if (list.present() && list.json().size() > kMaxNodes) {
+Field node_list(Field list) {
+  if (list.size() > kMaxNodes) {
     throw list.error(fmt::format("more than the limit of {} nodes", kMaxNodes));
   }
-  return list.items();
+  return list;
 }
 
 /// We keep what a call tells us of a pod, so its size is bounded more tightly than the body's.
@@ -51,26 +62,26 @@ cluster::Pod pending_pod(const Field& call) {
 }  // namespace
 
 NodesCall parse_nodes_call(std::string_view body) {
-  const Json json = parse_json(body);
-  const Field root(json, "body");
+  const Document json = parse_json(body, "body");
+  const Field root = json.root();
   NodesCall call{.pod = pending_pod(root)};
   if (const Field names = member(root, "NodeNames"); names.present()) {
-    for (const Field& name : node_list(names)) call.nodes.push_back(name.required_text());
+    call.nodes = node_list(names).required_texts();
     return call;
   }
   const Field nodes = member(root, "Nodes");
   if (!nodes.present()) throw root.error("has neither NodeNames nor Nodes");
   call.objects.emplace();
-  for (const Field& node : node_list(nodes["items"])) {
+  for (const Field& node : node_list(nodes["items"]).items()) {
     call.nodes.push_back(node["metadata"]["name"].required_text());
-    call.objects->push_back(dump(node.json()));
+    call.objects->push_back(node.json());
   }
   return call;
 }
 
 BindCall parse_bind_call(std::string_view body) {
-  const Json json = parse_json(body);
-  const Field root(json, "body");
+  const Document json = parse_json(body, "body");
+  const Field root = json.root();
   BindCall call{pod_ref(member(root, "PodUID").text(), member(root, "PodNamespace").text(),
                         member(root, "PodName").required_text()),
                 member(root, "Node").required_text()};
@@ -79,8 +90,8 @@ BindCall parse_bind_call(std::string_view body) {
 }
 
 PreemptCall parse_preempt_call(std::string_view body) {
-  const Json json = parse_json(body);
-  const Field root(json, "body");
+  const Document json = parse_json(body, "body");
+  const Field root = json.root();
   PreemptCall call{.pod = pending_pod(root)};
   const Field by_uid = member(root, "NodeNameToMetaVictims");
   for (const auto& [node, victims] :
@@ -99,34 +110,49 @@ PreemptCall parse_preempt_call(std::string_view body) {
 std::string filter_reply(const NodesCall& call, const engine::FilterReply& reply) {
   // Nothing is listed as resolvable: kube-scheduler cannot preempt for a refusal of ours, and would
   // only fill the pod's message with its failed attempts.
-  Json refused = Json::object();
-  for (const auto& [position, refusal] : reply.refused) {
-    const std::string_view sentence = text_of(refusal).sentence;
-    refused[call.nodes[position]] = reply.detail.empty()
-                                        ? std::string(sentence)
-                                        : fmt::format("{}: {}", sentence, reply.detail);
-  }
-  std::vector<std::string> passed;
-  passed.reserve(reply.passed.size());
+  std::string text = call.objects ? R"({"NodeNames":null,"Nodes":{"metadata":{},"items":[)"
+                                  : R"({"Nodes":null,"NodeNames":[)";
+  text.reserve(kReplyBytesPerNode * call.nodes.size());
   for (const std::size_t position : reply.passed) {
-    passed.push_back(call.objects ? (*call.objects)[position] : dump(call.nodes[position]));
+    call.objects ? void(text += (*call.objects)[position])
+                 : append_string(text, call.nodes[position]);
+    text.push_back(',');
   }
-  const std::string list = fmt::format("[{}]", fmt::join(passed, ","));
-  return fmt::format(
-      R"({{"Nodes":{},"NodeNames":{},"FailedNodes":{{}},"FailedAndUnresolvableNodes":{},"Error":{}}})",
-      call.objects ? fmt::format(R"({{"metadata":{{}},"items":{}}})", list) : "null",
-      call.objects ? "null" : list, dump(refused), dump(reply.error));
+  close(text, call.objects ? "]}" : "]");
+  text += R"(,"FailedNodes":{},"FailedAndUnresolvableNodes":{)";
+  std::vector<std::string> reasons(placement::all_refusals().size());
+  for (const auto& [position, refusal] : reply.refused) {
+    std::string& reason = reasons[static_cast<std::size_t>(refusal)];
+    if (reason.empty())
+      reason = ":" +
+               dump(std::string(text_of(refusal).sentence) + (reply.detail.empty() ? "" : ": ") +
+                    reply.detail) +
+               ",";
+    append_string(text, call.nodes[position]);
+    text += reason;
+  }
+  close(text, R"(},"Error":)");
+  append_string(text, reply.error);
+  text.push_back('}');
+  return text;
 }
 
 std::string prioritize_reply(const NodesCall& call, std::span<const std::size_t> ranked) {
   std::string text = "[";
+  text.reserve(kReplyBytesPerNode * ranked.size());
   std::int64_t score = kTopRank;
   for (const std::size_t position : ranked) {
-    fmt::format_to(std::back_inserter(text), R"({}{{"Host":{},"Score":{}}})",
-                   score == kTopRank ? "" : ",", dump(call.nodes[position]), score);
-    --score;
+    text += R"({"Host":)";
+    append_string(text, call.nodes[position]);
+    // One piece, as this runs for every node of every pod.
+    std::array<char, 32> rest{R"(,"Score":)"};
+    char* end = std::to_chars(&rest[9], &rest[29], score--).ptr;
+    *end++ = '}';
+    *end++ = ',';
+    text.append(rest.data(), end);
   }
-  return text + "]";
+  close(text, "]");
+  return text;
 }
 
 std::string preempt_reply(const PreemptCall& call, const engine::Victims& allowed) {

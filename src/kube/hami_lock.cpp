@@ -27,8 +27,8 @@ std::optional<HamiLock> parse_hami_lock(const std::string& text) {
 }
 
 LockedNode parse_locked_node(std::string_view json) {
-  const Json node = parse_stored_json(json);
-  const Field metadata = Field(node, "node")["metadata"];
+  const Document node = parse_stored_json(json, "node");
+  const Field metadata = node.root()["metadata"];
   return {metadata["name"].required_text(), metadata["resourceVersion"].required_text(),
           parse_hami_lock(metadata["annotations"][kHamiLockAnnotation].text())};
 }
@@ -46,8 +46,8 @@ LockState judge_lock(const LockedNode& node, std::string_view owner_json, std::i
   const bool fresh = std::abs(now - node.lock->since) <= kGraceSeconds;
   if (!node.lock->owner) return fresh ? LockState::needed : LockState::ended;
   if (owner_json.empty()) return LockState::ended;
-  const Json json = parse_stored_json(owner_json);
-  const Field object(json, "pod");
+  const Document json = parse_stored_json(owner_json, "pod");
+  const Field object = json.root();
   const cluster::Pod owner = read_pod(object);
   const bool elsewhere = !owner.node.empty() && owner.node != node.name;
   if (owner.finished || owner.admitted || elsewhere) return LockState::ended;

@@ -145,10 +145,9 @@ std::string why_plugin_is_away(const Field& status, const cluster::Node& node) {
 void read_hami_gpus(const Field& object, NodeContext& context, cluster::Node& node) {
   const Field annotations = object["metadata"]["annotations"];
   const std::string text = annotations[kHamiRegisterAnnotation].text();
-  const Json json = base::trim(text).starts_with('[')
-                        ? parse_annotation(kHamiRegisterAnnotation, text)
-                        : from_csv(text);
-  std::vector<Field> entries = Field(json, std::string(kHamiRegisterAnnotation)).items();
+  const Document json = parse_annotation(
+      kHamiRegisterAnnotation, base::trim(text).starts_with('[') ? text : dump(from_csv(text)));
+  std::vector<Field> entries = json.root().items();
   if (entries.empty()) throw base::InputError("HAMi's device plugin reports no cards");
   // Their order changes from one report to the next.
   std::ranges::sort(entries, {}, [](const Field& entry) {
@@ -161,8 +160,7 @@ void read_hami_gpus(const Field& object, NodeContext& context, cluster::Node& no
   }
   if (const std::string scores = annotations[kScoreAnnotation].text(); !scores.empty()) {
     hardware::Topology topology = numa_topology(node);
-    read_scores(Field(parse_annotation(kScoreAnnotation, scores), std::string(kScoreAnnotation)),
-                topology, node);
+    read_scores(parse_annotation(kScoreAnnotation, scores).root(), topology, node);
     node.fabric = context.fabrics.get(topology, node.cards.front().model->nvlink_gb_per_s);
   }
   node.stack = cluster::Stack::enforced;

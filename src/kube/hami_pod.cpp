@@ -45,8 +45,8 @@ std::vector<Device> read_list(const std::string& list) {
 void read_instances(const std::string& text, const cluster::Pod& pod,
                     std::map<std::string, std::vector<Device>>& by_container) {
   if (text.empty()) return;
-  const Json json = parse_json(text);
-  for (const Field& entry : Field(json, kMigAnnotation).items()) {
+  const Document json = parse_json(text, kMigAnnotation);
+  for (const Field& entry : json.root().items()) {
     const auto container = entry["containerIndex"].integer(0, std::ssize(pod.containers) - 1);
     auto& own = by_container[pod.containers[static_cast<std::size_t>(container)]];
     Device& device =

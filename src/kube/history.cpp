@@ -41,15 +41,15 @@ void add_pod(const Field& object, History& history) {
 
 void read_saved(std::string_view json, const std::string& source, NodeContext& context,
                 History& history) {
-  Json parsed;
+  Document parsed;
   try {
-    parsed = parse_saved_json(json);
+    parsed = parse_saved_json(json, source);
   } catch (const base::InputError& error) {
     throw base::InputError(
         fmt::format("{}: {}; expected the output of `kubectl get nodes,pods -A -o json`", source,
                     error.what()));
   }
-  add_list(Field(parsed, source), context, history);
+  add_list(parsed.root(), context, history);
 }
 
 History read_live(const std::function<std::string(const std::string& path)>& get,
@@ -58,9 +58,10 @@ History read_live(const std::function<std::string(const std::string& path)>& get
   for (const char* collection : {"nodes", "pods"}) {
     std::string next;
     do {
-      const Json page = parse_stored_json(
-          get(fmt::format("/api/v1/{}?limit=500&continue={}", collection, base::url_escape(next))));
-      const Field list(page, collection);
+      const Document page = parse_stored_json(
+          get(fmt::format("/api/v1/{}?limit=500&continue={}", collection, base::url_escape(next))),
+          collection);
+      const Field list = page.root();
       add_list(list, context, history);
       next = list["metadata"]["continue"].text();
     } while (!next.empty());

@@ -38,9 +38,9 @@ void read_agent(const Field& inventory, const Field& allocatable, cluster::Node&
 }  // namespace
 
 void read_inventory(const Field& object, NodeContext& context, cluster::Node& node) {
-  const Json json = parse_annotation(
+  const Document json = parse_annotation(
       kInventoryAnnotation, object["metadata"]["annotations"][kInventoryAnnotation].text());
-  const Field inventory(json, std::string(kInventoryAnnotation));
+  const Field inventory = json.root();
   require_version(inventory, kInventoryVersion);
   read_cards(inventory, context, node);
   node.stack = cluster::Stack::enforced;

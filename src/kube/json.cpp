@@ -1,14 +1,27 @@
 #include "json.hpp"
 
-#include <limits>
+#include <algorithm>
+#include <bit>
 
 #include <fmt/core.h>
+#include <simdjson.h>
 
 #include "slicefit/base/text.hpp"
 #include "slicefit/kube/quantity.hpp"
 
 namespace slicefit::kube {
+
+struct Parsed {
+  simdjson::dom::document document;
+  std::string name;
+};
+
 namespace {
+
+using simdjson::dom::element;
+
+/// A little above what the API server itself reads.
+constexpr std::size_t kMaxStoredDepth = 10'100;
 
 constexpr int kMaxDepth = 100;
 constexpr std::size_t kMaxValues = 4'000'000;
@@ -16,6 +29,10 @@ constexpr std::size_t kMaxSavedValues = 40'000'000;
 
 /// Checked before any tree is built: a few bytes of input can stand for a hundred of memory.
 void check_limits(std::string_view text, std::size_t most_values) {
+  const bool plainly_within =
+      text.size() <= most_values &&
+      std::ranges::count(text, '[') + std::ranges::count(text, '{') <= kMaxDepth;
+  if (plainly_within) return;
   int depth = 0;
   std::size_t values = 0;
   bool in_string = false;
@@ -40,42 +57,77 @@ void check_limits(std::string_view text, std::size_t most_values) {
 
 Quantity read_quantity(const Field& field, int scale) {
   if (!field.present()) return {};
-  const std::string text = field.json().is_number() ? field.json().dump() : field.text();
+  const std::string text = field.is_string() ? field.text() : field.json();
   const auto parsed = parse_quantity(text, scale);
   if (!parsed)
     throw field.error(fmt::format("{} is not a quantity of 0 or more", base::quote(text)));
   return *parsed;
 }
 
+std::string_view type_name(element value) {
+  if (value.is_object()) return "object";
+  if (value.is_array()) return "array";
+  if (value.is_string()) return "string";
+  return value.is_bool() ? "boolean" : "number";
+}
+
+/// Only errors need a path, so it is searched for and not carried along.
+template <class IsIt>
+std::optional<std::string> path_in(element value, const IsIt& is_it) {
+  if (is_it(value)) return "";
+  if (value.is_object()) {
+    for (const auto [key, each] : simdjson::dom::object(value)) {
+      if (const auto rest = path_in(each, is_it)) return fmt::format(".{:.253}{}", key, *rest);
+    }
+  } else if (value.is_array()) {
+    std::size_t at = 0;
+    for (const element each : simdjson::dom::array(value)) {
+      if (const auto rest = path_in(each, is_it)) return fmt::format("[{}]{}", at, *rest);
+      ++at;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
-Json parse_json(std::string_view text) {
+Document parse_json(std::string_view text, std::string name) {
   check_limits(text, kMaxValues);
-  return parse_stored_json(text);
+  return parse_stored_json(text, std::move(name));
 }
 
-Json parse_saved_json(std::string_view text) {
+Document parse_saved_json(std::string_view text, std::string name) {
   check_limits(text, kMaxSavedValues);
-  return parse_stored_json(text);
+  return parse_stored_json(text, std::move(name));
 }
 
-Json parse_stored_json(std::string_view text) {
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    // The library's own text quotes the input, which may be large or secret.
-    throw base::InputError(fmt::format("not valid JSON, at byte {}", error.byte));
-  } catch (const Json::out_of_range&) {
-    throw base::InputError("JSON with a number too large to read");
-  }
+Document parse_stored_json(std::string_view text, std::string name) {
+  const auto parsed = std::make_shared<Parsed>(Parsed{{}, std::move(name)});
+  simdjson::dom::parser parser;
+  auto error = parser.allocate(text.size(), std::min(text.size() + 1, kMaxStoredDepth));
+  if (!error)
+    error =
+        parser.parse_into_document(parsed->document, text.empty() ? "" : text.data(), text.size())
+            .error();
+  if (error == simdjson::NUMBER_ERROR)
+    throw base::InputError("not valid JSON, or has a number too large to read");
+  if (error)
+    throw base::InputError(fmt::format("not valid JSON: {}", simdjson::error_message(error)));
+  Document document;
+  document.parsed_ = parsed;
+  return document;
 }
 
-Json parse_annotation(std::string_view key, std::string_view text) {
+Document parse_annotation(std::string_view key, std::string_view text) {
   try {
-    return parse_json(text);
+    return parse_json(text, std::string(key));
   } catch (const base::InputError& error) {
     throw base::InputError(fmt::format("{}: {}", key, error.what()));
   }
+}
+
+Field Document::root() const {
+  return {parsed_.get(), std::bit_cast<Field::Element>(parsed_->document.root())};
 }
 
 void require_version(const Field& document, int newest) {
@@ -89,38 +141,73 @@ std::string dump(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+void append_string(std::string& json, std::string_view text) {
+  unsigned special = 0;
+  for (const char c : text)
+    special |= static_cast<unsigned>(c < ' ' || c > '~' || c == '"' || c == '\\');
+  if (special != 0) {
+    json += dump(text);
+    return;
+  }
+  json.push_back('"');
+  json.append(text).push_back('"');
+}
+
+Field::Field(const Parsed* parsed, Element element)
+    : parsed_(parsed),
+      element_(element),
+      present_(!std::bit_cast<simdjson::dom::element>(element).is_null()) {}
+
 base::InputError Field::error(std::string_view what) const {
-  return base::InputError(fmt::format("{}: {}", base::printable(path_), what));
+  const auto path = path_in(parsed_->document.root(),
+                            [&](element each) { return std::bit_cast<Element>(each) == element_; });
+  return base::InputError(fmt::format(
+      "{}: {}", base::printable(parsed_->name + path.value_or("") + absent_path_), what));
 }
 
 void Field::expect(bool right_type, std::string_view type) const {
-  if (!right_type) throw error(fmt::format("expected {}, found {}", type, value_->type_name()));
+  if (!right_type)
+    throw error(
+        fmt::format("expected {}, found {}", type, type_name(std::bit_cast<element>(element_))));
 }
 
 Field Field::operator[](std::string_view key) const {
-  std::string path = fmt::format("{}.{}", path_, key);
-  if (!present()) return {nullptr, std::move(path)};
-  expect(value_->is_object(), "an object");
-  const auto found = value_->find(key);
-  return {found == value_->end() ? nullptr : &*found, std::move(path)};
+  if (present()) {
+    const auto value = std::bit_cast<element>(element_);
+    expect(value.is_object(), "an object");
+    if (element found; value.at_key(key).get(found) == simdjson::SUCCESS)
+      return {parsed_, std::bit_cast<Element>(found)};
+  }
+  Field absent = *this;
+  absent.present_ = false;
+  absent.absent_path_.append(".").append(key);
+  return absent;
 }
 
-std::string Field::text() const {
+bool Field::is_array() const { return present() && std::bit_cast<element>(element_).is_array(); }
+
+bool Field::is_string() const { return present() && std::bit_cast<element>(element_).is_string(); }
+
+std::string Field::json() const {
+  return present() ? simdjson::minify(std::bit_cast<element>(element_)) : "";
+}
+
+std::string_view Field::view() const {
   if (!present()) return {};
-  expect(value_->is_string(), "a string");
-  return value_->get<std::string>();
+  expect(is_string(), "a string");
+  return std::bit_cast<element>(element_).get_string().value_unsafe();
 }
 
 std::string Field::required_text() const {
-  std::string result = text();
-  if (result.empty()) throw error("missing");
-  return result;
+  if (view().empty()) throw error("missing");
+  return text();
 }
 
 bool Field::flag(bool fallback) const {
   if (!present()) return fallback;
-  expect(value_->is_boolean(), "true or false");
-  return value_->get<bool>();
+  const auto value = std::bit_cast<element>(element_);
+  expect(value.is_bool(), "true or false");
+  return value.get_bool().value_unsafe();
 }
 
 std::int64_t Field::integer(std::int64_t least, std::int64_t most,
@@ -129,21 +216,39 @@ std::int64_t Field::integer(std::int64_t least, std::int64_t most,
     if (!fallback) throw error("missing");
     return *fallback;
   }
-  expect(value_->is_number_integer(), "a whole number");
-  const auto value = value_->get<std::int64_t>();
-  if (value < least || value > most || (value_->is_number_unsigned() && value < 0)) {
-    throw error(fmt::format("{} is not from {} to {}", value_->dump(), least, most));
-  }
-  return value;
+  const auto value = std::bit_cast<element>(element_);
+  expect(value.is_int64() || value.is_uint64(), "a whole number");
+  std::int64_t number = 0;
+  if (value.get(number) == simdjson::SUCCESS && number >= least && number <= most) return number;
+  throw error(fmt::format("{} is not from {} to {}", json(), least, most));
+}
+
+std::size_t Field::size() const {
+  if (!present()) return 0;
+  expect(is_array(), "an array");
+  return simdjson::dom::array(std::bit_cast<element>(element_)).size();
 }
 
 std::vector<Field> Field::items() const {
   std::vector<Field> result;
+  result.reserve(size());
   if (!present()) return result;
-  expect(value_->is_array(), "an array");
-  result.reserve(value_->size());
-  for (const Json& item : *value_) {
-    result.emplace_back(item, fmt::format("{}[{}]", path_, result.size()));
+  for (const element item : simdjson::dom::array(std::bit_cast<element>(element_)))
+    result.push_back({parsed_, std::bit_cast<Element>(item)});
+  return result;
+}
+
+std::vector<std::string> Field::required_texts() const {
+  std::vector<std::string> result;
+  result.reserve(size());
+  if (!present()) return result;
+  for (const element item : simdjson::dom::array(std::bit_cast<element>(element_))) {
+    std::string_view text;
+    if (item.get(text) == simdjson::SUCCESS && !text.empty()) {
+      result.emplace_back(text);
+    } else {
+      result.push_back(Field(parsed_, std::bit_cast<Element>(item)).required_text());
+    }
   }
   return result;
 }
@@ -151,10 +256,15 @@ std::vector<Field> Field::items() const {
 std::vector<std::pair<std::string, Field>> Field::members() const {
   std::vector<std::pair<std::string, Field>> result;
   if (!present()) return result;
-  expect(value_->is_object(), "an object");
-  for (const auto& [key, value] : value_->items()) {
-    result.emplace_back(key, Field(value, fmt::format("{}.{:.253}", path_, key)));
-  }
+  const auto value = std::bit_cast<element>(element_);
+  expect(value.is_object(), "an object");
+  const simdjson::dom::object object(value);
+  result.reserve(object.size());
+  for (const auto [key, each] : object)
+    result.emplace_back(key, Field(parsed_, std::bit_cast<Element>(each)));
+  constexpr auto kKey = &std::pair<std::string, Field>::first;
+  if (!std::ranges::is_sorted(result, {}, kKey)) std::ranges::sort(result, {}, kKey);
+  result.erase(std::ranges::unique(result, {}, kKey).begin(), result.end());
   return result;
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,52 +15,75 @@
 
 namespace slicefit::kube {
 
+/// For writing. Reading goes through simdjson, since lists of pods run to a gigabyte.
 using Json = nlohmann::json;
-
-/// Throws InputError on bad syntax, and on nesting or a number of values past the limits.
-[[nodiscard]] Json parse_json(std::string_view text);
-
-/// The same with a higher limit on the number of values, for a file that holds a whole cluster.
-[[nodiscard]] Json parse_saved_json(std::string_view text);
-
-/// The same without the limits, for what the API server stores: no pod may stop the watch.
-[[nodiscard]] Json parse_stored_json(std::string_view text);
-
-/// `parse_json` of an annotation's value. An error names the annotation.
-[[nodiscard]] Json parse_annotation(std::string_view key, std::string_view text);
 
 /// Bytes that are not UTF-8 are replaced, never thrown on.
 [[nodiscard]] std::string dump(const Json& value);
+/// Adds `text` as a JSON string.
+void append_string(std::string& json, std::string_view text);
 
-/// A place in a JSON document. An absent or null value reads as empty; a value of the wrong type
-/// throws InputError with its path.
+struct Parsed;
+
+/// A place in a Document, which it must not outlive. An absent or null value reads as empty; a
+/// value of the wrong type throws InputError with its path.
 class Field {
  public:
-  Field(const Json& value, std::string path) : Field(&value, std::move(path)) {}
-
   [[nodiscard]] Field operator[](std::string_view key) const;
-  [[nodiscard]] bool present() const { return value_ != nullptr; }
-  /// Only for a field that is present.
-  [[nodiscard]] const Json& json() const { return *value_; }
+  [[nodiscard]] bool present() const { return present_; }
+  [[nodiscard]] bool is_array() const;
+  [[nodiscard]] bool is_string() const;
+  /// Its JSON; empty if it is absent.
+  [[nodiscard]] std::string json() const;
 
-  [[nodiscard]] std::string text() const;
+  [[nodiscard]] std::string_view view() const;
+  [[nodiscard]] std::string text() const { return std::string(view()); }
   [[nodiscard]] std::string required_text() const;
   [[nodiscard]] bool flag(bool fallback) const;
   [[nodiscard]] std::int64_t integer(std::int64_t least, std::int64_t most,
                                      std::optional<std::int64_t> fallback = {}) const;
+  /// How many items it has.
+  [[nodiscard]] std::size_t size() const;
   [[nodiscard]] std::vector<Field> items() const;
+  /// The `required_text` of each item.
+  [[nodiscard]] std::vector<std::string> required_texts() const;
+  /// By key.
   [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
 
   [[nodiscard]] base::InputError error(std::string_view what) const;
 
  private:
-  Field(const Json* value, std::string path)
-      : value_(value == nullptr || value->is_null() ? nullptr : value), path_(std::move(path)) {}
+  friend class Document;
+  /// The bits of a simdjson element, whose header would add seconds to every reader's build.
+  using Element = std::array<std::uintptr_t, 2>;
+
+  Field(const Parsed* parsed, Element element);
   void expect(bool right_type, std::string_view type) const;
 
-  const Json* value_;
-  std::string path_;
+  const Parsed* parsed_;
+  Element element_;  ///< If it is absent: the last one on its path that is there.
+  bool present_;
+  std::string absent_path_;  ///< From that one on.
 };
+
+class Document {
+ public:
+  [[nodiscard]] Field root() const;
+
+ private:
+  friend Document parse_stored_json(std::string_view text, std::string name);
+  std::shared_ptr<const Parsed> parsed_;
+};
+
+/// Errors about its fields begin with `name`. Throws InputError on bad syntax, and on nesting or a
+/// number of values past the limits.
+[[nodiscard]] Document parse_json(std::string_view text, std::string name);
+/// The same with a higher limit on the number of values, for a file that holds a whole cluster.
+[[nodiscard]] Document parse_saved_json(std::string_view text, std::string name);
+/// The same without the limits, for what the API server stores: no pod may stop the watch.
+[[nodiscard]] Document parse_stored_json(std::string_view text, std::string name);
+/// `parse_json` of an annotation's value. Every error names the annotation.
+[[nodiscard]] Document parse_annotation(std::string_view key, std::string_view text);
 
 /// Throws InputError unless the document's `version` is one that this slicefit reads.
 void require_version(const Field& document, int newest);

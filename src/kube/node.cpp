@@ -78,7 +78,7 @@ cluster::NodePtr read_node(const Field& object, NodeContext& context) {
 }
 
 cluster::NodePtr parse_node(std::string_view json, NodeContext& context) {
-  return read_node(Field(parse_stored_json(json), "node"), context);
+  return read_node(parse_stored_json(json, "node").root(), context);
 }
 
 }  // namespace slicefit::kube

@@ -153,7 +153,7 @@ cluster::PodRef pod_ref(std::string uid, std::string ns, std::string name) {
 }
 
 cluster::Pod parse_pod(std::string_view json) {
-  return read_pod(Field(parse_stored_json(json), "pod"));
+  return read_pod(parse_stored_json(json, "pod").root());
 }
 
 }  // namespace slicefit::kube

@@ -55,8 +55,8 @@ std::vector<Device> parse_record(std::string_view text, const std::string& pod_u
                                  const std::string& node) {
   if (text.empty()) return {};
   try {
-    const Json json = parse_json(text);
-    const Field record(json, "record");
+    const Document json = parse_json(text, "record");
+    const Field record = json.root();
     if (record["version"].integer(1, kRecordVersion) != kRecordVersion ||
         record["pod"].text() != pod_uid || record["node"].text() != node) {
       return {};

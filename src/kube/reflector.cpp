@@ -84,26 +84,39 @@ std::string Reflector::next_path(std::chrono::seconds watch_for) const {
                                collection.path, watch_for.count(), base::url_escape(version_))
                          : fmt::format("{}?limit={}", collection.path, kPageSize);
   if (!continue_.empty()) path += "&continue=" + base::url_escape(continue_);
+  if (at_first_page() && !audited_version_.empty())
+    path += "&resourceVersionMatch=Exact&resourceVersion=" + base::url_escape(audited_version_);
   if (!collection.selector.empty())
     path += "&fieldSelector=" + base::url_escape(std::string(collection.selector) + node_);
   return path;
 }
 
 std::optional<Change> Reflector::on_page(std::string_view body) {
-  const Json json = parse_stored_json(body);
-  const Field list(json, "list");
+  const Document json = parse_stored_json(body, "list");
+  const Field list = json.root();
   for (const Field& item : list["items"].items()) {
     add_object(kind_, item, context_, listed_);
   }
   continue_ = list["metadata"]["continue"].text();
-  if (!continue_.empty()) return std::nullopt;
-  version_ = list["metadata"]["resourceVersion"].required_text();
+  if (continue_.empty()) version_ = list["metadata"]["resourceVersion"].required_text();
+  listed_.audits = !audited_version_.empty();
+  if (watching()) audited_version_.clear();
+  if (kind_ != Kind::pods)
+    return watching() ? std::optional(std::exchange(listed_, {})) : std::nullopt;
+
+  for (const Object& object : listed_.objects) uids_.insert(std::get<cluster::Pod>(object).ref.uid);
+  if (watching()) {
+    listed_.uids =
+        std::make_shared<const std::unordered_set<std::string>>(std::exchange(uids_, {}));
+  } else {
+    listed_.type = Change::Type::page;
+  }
   return std::exchange(listed_, {});
 }
 
 std::optional<Change> Reflector::on_event(std::string_view line) {
-  const Json json = parse_stored_json(line);
-  const Field event(json, "event");
+  const Document json = parse_stored_json(line, "event");
+  const Field event = json.root();
   const std::string type = event["type"].required_text();
   if (type == "ERROR") {
     // Mostly 410, or a version that the server has not reached. A list cures any of them.
@@ -127,7 +140,13 @@ void Reflector::on_failure(int status) {
 void Reflector::relist() {
   version_.clear();
   continue_.clear();
+  audited_version_.clear();
   listed_ = {};
+  uids_ = {};
+}
+
+void Reflector::audit() {
+  if (watching()) audited_version_ = std::exchange(version_, {});
 }
 
 }  // namespace slicefit::kube

@@ -79,8 +79,8 @@ cluster::Device read_held(const Field& entry, const cluster::Node& node) {
 bool read_report(const Field& object, NodeContext& context, cluster::Node& node) {
   const Field annotation = object["metadata"]["annotations"][kReportAnnotation];
   if (!annotation.present()) return false;
-  const Json json = parse_annotation(kReportAnnotation, annotation.text());
-  const Field report(json, std::string(kReportAnnotation));
+  const Document json = parse_annotation(kReportAnnotation, annotation.text());
+  const Field report = json.root();
   require_version(report, kReportVersion);
   cluster::Node seen = node;
   read_cards(report, context, seen);

@@ -47,10 +47,10 @@ base::HttpRequest save_state_request(const StatePlace& place, const SavedState& 
 
 SavedState parse_state(std::string_view config_map_json) {
   const std::string text =
-      Field(parse_stored_json(config_map_json), "ConfigMap")["data"][kKey].text();
+      parse_stored_json(config_map_json, "ConfigMap").root()["data"][kKey].text();
   if (text.empty()) return {};
-  const Json json = parse_annotation(kKey, text);
-  const Field state(json, kKey);
+  const Document json = parse_annotation(kKey, text);
+  const Field state = json.root();
   require_version(state, kStateVersion);
   SavedState saved;
   for (const auto& [team, micro] : state["pastUseMicrocards"].members()) {

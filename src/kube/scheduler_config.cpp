@@ -8,6 +8,7 @@
 #include "slicefit/base/text.hpp"
 #include "slicefit/cluster/request.hpp"
 #include "slicefit/kube/names.hpp"
+#include "slicefit/kube/saved_state.hpp"
 
 #include "json.hpp"
 
@@ -19,10 +20,7 @@ kind: KubeSchedulerConfiguration
 clientConnection:
 {kubeconfig}  qps: 200
   burst: 400
-# One slicefit keeps one ledger, so run one copy of this scheduler beside it.
-leaderElection:
-  leaderElect: false
-# By default an extender sees only a sample of the nodes.
+{election}# By default an extender sees only a sample of the nodes.
 percentageOfNodesToScore: 100
 profiles:
   - schedulerName: {name}
@@ -51,7 +49,7 @@ profiles:
     # If true, a pod whose bind slicefit refuses is bound anyway, and shares a card unasked.
     ignorable: false
     httpTimeout: 5s
-{managed})";
+{tls}{managed})";
 
 /// Each GPU resource, and whether the scheduler has to ignore it because nodes do not advertise it.
 /// `nvidia.com/gpu` is not ignored, since that would turn off preemption for whole cards.
@@ -73,6 +71,29 @@ std::map<std::string, bool> resources(const SchedulerOptions& options,
     }
   }
   return ignored;
+}
+
+std::string election(const SchedulerOptions& options) {
+  if (options.lease.empty())
+    return "# One slicefit keeps one ledger, so run one copy of this scheduler beside "
+           "it.\nleaderElection:\n  leaderElect: false\n";
+  const auto [ns, name] = parse_state_place(options.lease);
+  return fmt::format(
+      "# The slicefit beside the holder of this Lease is the active one.\nleaderElection:\n  "
+      "leaderElect: true\n"
+      "  resourceNamespace: {}\n  resourceName: {}\n",
+      dump(ns), dump(name));
+}
+
+std::string tls(const SchedulerOptions& options) {
+  const std::array files{options.tls_ca, options.tls_certificate, options.tls_key};
+  if (std::ranges::all_of(files, &std::string::empty)) return {};
+  if (std::ranges::any_of(files, &std::string::empty) || !options.url.starts_with("https://"))
+    throw base::InputError(
+        "--tls-ca, --tls-cert and --tls-key go together, and with an https:// --url");
+  return fmt::format(
+      "    enableHTTPS: true\n    tlsConfig: {{caFile: {}, certFile: {}, keyFile: {}}}\n",
+      dump(files[0]), dump(files[1]), dump(files[2]));
 }
 
 void check(const SchedulerOptions& options) {
@@ -113,6 +134,7 @@ std::string scheduler_config(const SchedulerOptions& options,
                                  ? ""
                                  : fmt::format("  kubeconfig: {}\n", dump(options.kubeconfig))),
       fmt::arg("name", dump(options.scheduler_name)), fmt::arg("url", dump(options.url)),
+      fmt::arg("election", election(options)), fmt::arg("tls", tls(options)),
       fmt::arg("ignored", options.all_pods ? ignored : ""),
       fmt::arg("managed", options.all_pods ? "" : managed));
 }

@@ -87,7 +87,7 @@ cluster::Constraints read_constraints(const Field& spec) {
   }
   base::Hasher hasher;
   for (const Field& part : {spec["nodeSelector"], terms, spec["tolerations"]})
-    hasher.add(part.present() ? dump(part.json()) : "");
+    hasher.add(part.json());
   constraints.fingerprint = hasher.add(constraints.complete).value();
   return constraints;
 }

@@ -125,7 +125,7 @@ class PodCollector {
             {{"name", container}, {"resources", {{"requests", requests}}}});
       }
       const std::size_t before = history.pods.size();
-      add_pod(Field(object, fmt::format("pod {}/{}", ns, name)), history);
+      add_pod(parse_stored_json(dump(object), fmt::format("pod {}/{}", ns, name)).root(), history);
       if (history.pods.size() == before) continue;
       cluster::Pod& pod = history.pods.back();
       pod.created = std::max<std::int64_t>(window_begins, std::llround(facts.created));
@@ -165,7 +165,7 @@ void add_nodes(const base::Query& query, std::int64_t time, const MetricsWindow&
     object["metadata"]["name"] = name;
     Json& product = object["metadata"]["labels"][kProductLabel];
     if (product.is_null()) product = window.model;
-    add_node(Field(object, "node " + name), context, history);
+    add_node(parse_stored_json(dump(object), "node " + name).root(), context, history);
   }
 }
 

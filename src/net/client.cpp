@@ -194,6 +194,8 @@ struct Client::Shared {
       } catch (const std::exception& error) {
         return {.error = error.what(), .sent = false};
       }
+      if (request.method != "GET" && may_write && !may_write())
+        return {.error = "this replica no longer holds the Lease", .sent = false};
       response = perform(request, timeout, *identity, transfer);
       if (response.status != 401) break;
       credentials.reject(identity);
@@ -202,6 +204,7 @@ struct Client::Shared {
   }
 
   Connection connection;
+  std::function<bool()> may_write;
   CredentialSource credentials;
   std::string base_url;
   List connect_to;
@@ -209,10 +212,11 @@ struct Client::Shared {
   std::vector<Handle> idle;
 };
 
-Client::Client(Connection connection) {
+Client::Client(Connection connection, std::function<bool()> may_write) {
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   base::invariant(started == CURLE_OK, "libcurl starts");
   shared_ = std::make_unique<Shared>(std::move(connection));
+  shared_->may_write = std::move(may_write);
   std::ignore = shared_->credentials.get();
 }
 

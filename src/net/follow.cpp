@@ -1,5 +1,6 @@
 #include "slicefit/net/follow.hpp"
 
+#include <algorithm>
 #include <random>
 
 #include <spdlog/spdlog.h>
@@ -32,8 +33,12 @@ Duration jittered(Duration least) {
 
 /// Makes the reflector's next call. `listed` is when the current list was asked for.
 base::HttpResponse step(Client& api, Reflector& reflector, const OnChange& on_change,
-                        Clock::time_point& listed, const Client::Cancelled& cancelled) {
-  const std::chrono::seconds watch_for = jittered(kShortestWatch);
+                        Clock::time_point& listed, Clock::time_point audit_at,
+                        const Client::Cancelled& cancelled) {
+  // A watch of under two seconds would be taken for one that failed.
+  const auto watch_for =
+      std::clamp(std::chrono::ceil<std::chrono::seconds>(audit_at - Clock::now()), 2s,
+                 jittered(kShortestWatch));
   const std::string path = reflector.next_path(watch_for);
   std::string nonsense;
   const auto pass_on = [&](kube::Change change) {
@@ -68,15 +73,20 @@ base::HttpResponse step(Client& api, Reflector& reflector, const OnChange& on_ch
 }  // namespace
 
 void follow(Client& api, Reflector reflector, const OnChange& on_change,
-            const std::stop_token& stop, const Client::Cancelled& outdated) {
+            const std::stop_token& stop, const Client::Cancelled& outdated,
+            std::optional<std::chrono::seconds> audit_every) {
   const auto cancelled = [&] { return stop.stop_requested() || (outdated && outdated()); };
   Clock::time_point listed;
+  auto audit_at = Clock::time_point::max();
   auto backoff = kFirstBackoff;
   bool told_absent = false;
   while (!cancelled()) {
+    if (Clock::now() >= audit_at) reflector.audit();
     const bool watching = reflector.watching();
     const auto started = Clock::now();
-    const base::HttpResponse response = step(api, reflector, on_change, listed, cancelled);
+    const base::HttpResponse response =
+        step(api, reflector, on_change, listed, audit_at, cancelled);
+    if (!watching && audit_every) audit_at = Clock::now() + *audit_every;
     // Only a watch that lasted shows a healthy server; lists and watches that end at once must not
     // spin.
     const bool lasted = watching && Clock::now() - started > 1s;

@@ -21,13 +21,16 @@ class AskCheck {
  public:
   AskCheck(const NodeState& state, const cluster::Request& request, std::size_t ask)
       : node_(*state.node), uses_(state.usage.cards), ask_(request.asks[ask]) {
+    Ask without_model = ask_.model_mib > 0 ? ask_ : Ask{.isolations = {}};
+    without_model.model_mib = 0;
     for (std::size_t card = 0; card < node_.cards.size(); ++card) {
       if (!matches(request.filter, node_.cards[card])) continue;
       matching_ |= hardware::only(card);
       for (const Grant& offer : offers(node_, card, request, ask)) {
         offered_ = true;
-        holds_model_ = holds_model_ || holds_model(node_, ask_, offer);
         if (is_acceptable(node_, ask_, offer)) offers_.push_back(offer);
+        suits_but_for_model_ = suits_but_for_model_ ||
+                               (ask_.model_mib > 0 && is_acceptable(node_, without_model, offer));
       }
     }
   }
@@ -35,9 +38,12 @@ class AskCheck {
   /// Why the ask would not fit even if the node were empty.
   [[nodiscard]] std::optional<Refusal> lasting() const {
     if (matching_ == 0) return Refusal::wrong_model;
-    if (ask_.model_mib > 0 && !holds_model_ && (offered_ || ask_.elastic)) {
-      const bool known = node_.cards[hardware::lowest(matching_)].memory_mib > 0;
-      return known ? Refusal::model_too_large : Refusal::unknown_memory;
+    if (offers_.empty() && (suits_but_for_model_ || (ask_.elastic && !offered_))) {
+      const Card& card = node_.cards[hardware::lowest(matching_)];
+      if (card.memory_mib == 0) return Refusal::unknown_memory;
+      const bool other_form =
+          !offered_ && node_.stack == cluster::Stack::stock && card.memory_mib >= ask_.model_mib;
+      return other_form ? Refusal::no_such_resource : Refusal::model_too_large;
     }
     if (!offered_) return why_not_offered();
     if (offers_.empty()) {
@@ -144,7 +150,7 @@ class AskCheck {
   const Ask& ask_;
   hardware::CardSet matching_ = 0;
   bool offered_ = false;
-  bool holds_model_ = false;
+  bool suits_but_for_model_ = false;
   std::vector<Grant> offers_;  ///< The acceptable ones.
 };
 

@@ -38,7 +38,8 @@ constexpr auto kTexts = std::to_array<RefusalText>({
     {card_too_small, "card_too_small", "GPU memory requested exceeds the card",
      "Ask for less memory per card, or for more cards."},
     {model_too_large, "model_too_large", "no device that the pod can get holds its model",
-     "Ask for more cards, or lower the context or concurrency; `slicefit size` lists what fits."},
+     "Ask for a larger device or more cards, or lower the context; `slicefit size` lists what "
+     "fits."},
     {too_few_cards, "too_few_cards", "node has fewer GPUs than requested",
      "Ask for fewer devices, or add larger nodes."},
     {unhealthy, "unhealthy", "GPU is unhealthy", "Repair or replace the card."},

@@ -6,9 +6,9 @@
 
 namespace slicefit::server {
 
-std::string Address::url() const {
+std::string Address::url(bool tls) const {
   const bool ipv6 = host.find(':') != std::string::npos;
-  return ipv6 ? fmt::format("http://[{}]:{}", host, port) : fmt::format("http://{}:{}", host, port);
+  return fmt::format("{}://{}:{}", tls ? "https" : "http", ipv6 ? "[" + host + "]" : host, port);
 }
 
 Address parse_address(std::string_view text) {

@@ -12,13 +12,10 @@
 namespace slicefit::server {
 namespace {
 
-using namespace std::chrono_literals;
 using engine::Engine;
 using engine::Instant;
 using engine::WriteResult;
 
-/// kube-scheduler gives an extender 5 s.
-constexpr auto kBindTime = 4s;
 constexpr int kMaxWrites = 4;
 
 struct Written {
@@ -103,7 +100,7 @@ class BindAttempt {
   const kube::BindCall& call_;
   Core& core_;
   net::Client* api_;
-  Instant deadline_ = Clock::now() + kBindTime;
+  Instant deadline_ = Clock::now() + kube::kBindTime;
 };
 
 }  // namespace

@@ -44,6 +44,9 @@ engine::FilterReply Core::filter(const kube::NodesCall& call) {
   const Instant asked = Clock::now();
   Turn turn(*this);
   for (;;) {
+    if (role_ != Role::active)
+      return {.error = role_ == Role::standby ? "this slicefit is on standby"
+                                              : "this slicefit is stopping"};
     engine::FilterReply reply = engine_.filter(call.pod, call.nodes, asked, Clock::now());
     if (!reply.ask_again_by) return reply;
     changed_.wait_until(turn.lock, *reply.ask_again_by);

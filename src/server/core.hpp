@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -15,6 +16,12 @@
 namespace slicefit::server {
 
 using Clock = std::chrono::steady_clock;
+
+enum class Role : std::uint8_t {
+  standby,  ///< Another replica holds the Lease.
+  active,
+  leaving,  ///< It finishes the binds that are due, and filters no more pods.
+};
 
 /// The engine behind its mutex, with the clock that drives it and the threads that carry out its
 /// effects. Thread-safe. Nothing slow runs under the mutex: no I/O, JSON or LP.
@@ -35,6 +42,9 @@ class Core {
 
   /// The engine's filter, waiting as long as the engine asks.
   [[nodiscard]] engine::FilterReply filter(const kube::NodesCall& call);
+
+  [[nodiscard]] Role role() const { return role_; }
+  void set_role(Role role) { role_ = role; }
 
   /// Why the settings file as it stands is not in force; empty if it is.
   [[nodiscard]] std::string settings_error();
@@ -64,6 +74,7 @@ class Core {
   net::Client* api_;
   Metrics& metrics_;
   std::unique_ptr<NodeLocks> node_locks_;
+  std::atomic<Role> role_ = Role::active;
   std::mutex mutex_;
   std::condition_variable changed_;
   engine::Engine engine_;

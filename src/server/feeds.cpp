@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "slicefit/kube/intake.hpp"
 #include "slicefit/net/follow.hpp"
 
 namespace slicefit::server {
@@ -30,31 +31,33 @@ void apply_nodes(Core& core, Change change) {
   core.with([&](Engine& engine, Instant) {
     switch (change.type) {
       case Change::Type::listed: engine.replace_nodes(std::move(nodes)); break;
+      case Change::Type::page:
       case Change::Type::put: engine.put_node(nodes.front()); break;
       case Change::Type::removed: engine.remove_node(nodes.front()->name); break;
     }
   });
 }
 
-void apply_pods(Core& core, Change change, Instant listed) {
-  auto pods = take_all<cluster::Pod>(change);
-  core.with([&](Engine& engine, Instant now) {
-    switch (change.type) {
-      case Change::Type::listed: engine.replace_pods(pods, listed, now); break;
-      case Change::Type::put: engine.put_pod(pods.front(), now); break;
-      case Change::Type::removed: engine.remove_pod(pods.front().ref.uid, now); break;
-    }
-  });
+void apply_pods(Core& core, Metrics& metrics, const Change& change, Instant listed) {
+  const kube::Drift drift = core.with(
+      [&](Engine& engine, Instant now) { return take_in_pods(engine, change, listed, now); });
+  for (const auto& [kind, count] :
+       {std::pair("missing", drift.missing), {"leaked", drift.leaked}}) {
+    if (count == 0) continue;
+    metrics.count(Metrics::Counter::drift, kind, count);
+    spdlog::error("the audit found {} {} pods in the ledger, and has mended it", count, kind);
+  }
 }
 
 }  // namespace
 
 Feeds::Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder,
-             CataloguePtr catalogue)
+             CataloguePtr catalogue, std::chrono::seconds audit_every)
     : api_(api),
       core_(core),
       metrics_(metrics),
       recorder_(recorder),
+      audit_every_(audit_every),
       catalogue_(std::move(catalogue)) {
   core.with([](Engine& engine, Instant) { engine.await_budgets_and_groups(); });
   for (const Kind kind :
@@ -103,13 +106,15 @@ void Feeds::apply_groups(Change change) {
 
 void Feeds::apply(Kind kind, Change change, Instant listed) {
   if (change.type == Change::Type::listed) {
-    metrics_.count(Metrics::Counter::lists, std::string(to_string(kind)));
-    spdlog::info("listed {} {}", change.objects.size(), to_string(kind));
+    metrics_.count(change.audits ? Metrics::Counter::audits : Metrics::Counter::lists,
+                   std::string(to_string(kind)));
+    spdlog::info("{} {} {}", change.audits ? "audited" : "listed",
+                 change.uids ? change.uids->size() : change.objects.size(), to_string(kind));
   }
   if (kind == Kind::budgets) return apply_budgets(std::move(change));
   if (kind == Kind::pod_groups) return apply_groups(std::move(change));
   if (recorder_ != nullptr && kind != Kind::dra_slices) recorder_->note(kind, change);
-  if (kind == Kind::pods) return apply_pods(core_, std::move(change), listed);
+  if (kind == Kind::pods) return apply_pods(core_, metrics_, change, listed);
   const std::scoped_lock lock(nodes_mutex_);
   for (Change& joined : nodes_.apply(kind, std::move(change)))
     apply_nodes(core_, std::move(joined));
@@ -121,7 +126,8 @@ void Feeds::run(Kind kind, const std::stop_token& stop) {
     net::follow(
         api_, {kind, in_use},
         [&](Change change, Instant listed) { apply(kind, std::move(change), listed); }, stop,
-        [&] { return kind == Kind::nodes && catalogue() != in_use; });
+        [&] { return kind == Kind::nodes && catalogue() != in_use; },
+        kind == Kind::pods || kind == Kind::nodes ? std::optional(audit_every_) : std::nullopt);
   }
 }
 

@@ -20,7 +20,8 @@ class Feeds {
   using CataloguePtr = std::shared_ptr<const hardware::Catalogue>;
 
   /// `recorder` may be null.
-  Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder, CataloguePtr catalogue);
+  Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder, CataloguePtr catalogue,
+        std::chrono::seconds audit_every);
   Feeds(const Feeds&) = delete;
   Feeds& operator=(const Feeds&) = delete;
   ~Feeds();
@@ -39,6 +40,7 @@ class Feeds {
   Core& core_;
   Metrics& metrics_;
   Recorder* recorder_;
+  std::chrono::seconds audit_every_;
   std::mutex nodes_mutex_;  ///< Guards the next two. Taken before the core's.
   CataloguePtr catalogue_;
   kube::NodeIndex nodes_;

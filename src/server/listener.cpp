@@ -11,45 +11,95 @@
 #include "slicefit/base/file.hpp"
 #include "slicefit/kube/extender.hpp"
 
+#include "connection.hpp"
+#include "doorkeeper.hpp"
+
 namespace slicefit::server {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr std::size_t kMaxBodyBytes = 64 * base::kMiB;
 /// A refused body is read on and dropped, so that its sender gets to see the answer; but not for
 /// ever.
 constexpr std::size_t kMaxDroppedBytes = 4 * kMaxBodyBytes;
+/// For all the large bodies that one port is reading at a time. The scheduler's are smaller.
+constexpr std::size_t kMaxBufferedBytes = 4 * kMaxBodyBytes;
+constexpr std::size_t kSmallBodyBytes = base::kMiB / 2;
 constexpr int kBacklog = 1024;
-/// Above the 90 s for which Go keeps an idle connection, since it does not repeat a POST.
-constexpr time_t kIdleSeconds = 100;
+
+/// The connection that this thread serves.
+thread_local Doorkeeper::Guest* guest = nullptr;
+
+/// The library's routing and HTTP, on connections of ours.
+class Router : public httplib::Server {
+ public:
+  /// Returns false if the connection is to be closed.
+  bool answer(Connection& connection) {
+    bool closed = false;
+    const auto on_head = [&](httplib::Request&) { connection.end_head(); };
+#ifdef CPPHTTPLIB_VERSION_NUM
+    return process_request(connection, "", 0, "", 0, false, closed, on_head) && !closed;
+#else
+    return process_request(connection, false, closed, on_head) && !closed;
+#endif
+  }
+};
+
+/// A body's part of its port's memory.
+class Buffer {
+ public:
+  explicit Buffer(std::atomic<std::size_t>& total) : total_(total) {}
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { total_ -= counted_; }
+
+  /// False if there is no room.
+  bool append(std::string_view piece) {
+    if (text.size() + piece.size() > kSmallBodyBytes) {
+      counted_ += piece.size();
+      if ((total_ += piece.size()) > kMaxBufferedBytes) return false;
+    }
+    text += piece;
+    return true;
+  }
+
+  std::string text;
+
+ private:
+  std::atomic<std::size_t>& total_;
+  std::size_t counted_ = 0;
+};
 
 Reply failure(int status, std::string_view error) { return {status, kube::error_reply(error)}; }
 
 Reply guarded(const Handler& handler, const std::string& input) {
+  guest->work();
+  Reply reply;
   try {
-    return handler(input);
+    reply = handler(input);
   } catch (const base::InputError& error) {
     spdlog::info("refused a call: {}", error.what());
-    return failure(400, error.what());
+    reply = failure(400, error.what());
   } catch (const std::exception& error) {
     spdlog::error("a call failed: {}", error.what());
-    return failure(500, "internal error; see slicefit's log");
+    reply = failure(500, "internal error; see slicefit's log");
   }
+  guest->worked();
+  return reply;
 }
 
 Reply answer_post(const Handler& handler, const httplib::Request& request,
-                  const httplib::ContentReader& read) {
+                  const httplib::ContentReader& read, std::atomic<std::size_t>& buffered) {
   // Counted here, because the library's own limit misses chunked and compressed bodies.
-  std::string body;
+  Buffer body(buffered);
   std::size_t size = 0;
+  bool has_room = true;
   const auto receive = [&](const char* data, std::size_t length) {
     size += length;
-    if (size <= kMaxBodyBytes) body.append(data, length);
+    if (size <= kMaxBodyBytes) has_room = has_room && body.append({data, length});
     return size <= kMaxDroppedBytes;
   };
   if (request.is_multipart_form_data()) {
-    read([](const httplib::MultipartFormData&) { return true; }, receive);
+    read([](const auto&) { return true; }, receive);
     return failure(415, "the body must be JSON, not a form");
   }
   const bool complete = read(receive);
@@ -58,14 +108,16 @@ Reply answer_post(const Handler& handler, const httplib::Request& request,
                                     kMaxBodyBytes / base::kMiB));
   }
   if (!complete) return failure(400, "the body was cut short, or is badly encoded");
+  if (!has_room) return failure(503, "too many large bodies are being read at once");
   // Browsers send this header with every POST. A web page must not bind pods through loopback.
   if (request.has_header("Origin")) return failure(403, "calls from web pages are not accepted");
-  return guarded(handler, body);
+  return guarded(handler, body.text);
 }
 
-void send(const Reply& reply, httplib::Response& response) {
+void send(Reply reply, httplib::Response& response) {
   response.status = reply.status;
-  response.set_content(reply.body, reply.content_type);
+  response.body = std::move(reply.body);
+  response.set_header("Content-Type", reply.content_type);
   if (reply.status == 413) response.set_header("Connection", "close");
 }
 
@@ -74,28 +126,36 @@ void send(const Reply& reply, httplib::Response& response) {
 struct Listener::Parts {
   Address address;
   Routes routes;
-  httplib::Server server;
-  std::atomic<int> running_handlers = 0;
-  std::thread thread;
+  TlsContext tls;
+  Router server;
+  std::atomic<std::size_t> buffered = 0;
+  std::optional<Doorkeeper> doorkeeper;
+
+  void serve(Doorkeeper::Guest& own) {
+    guest = &own;
+    Connection connection(own.socket(), tls);
+    for (bool more = true; more && connection.await_request(); own.answered()) {
+      more = server.answer(connection);
+      more = connection.finish_request() && more;
+    }
+  }
 
   void add_routes() {
     for (const auto& route : routes.post) {
       server.Post(route.first,
                   [this, &route](const httplib::Request& request, httplib::Response& response,
                                  const httplib::ContentReader& read) {
-                    ++running_handlers;
                     const auto started = std::chrono::steady_clock::now();
-                    send(answer_post(route.second, request, read), response);
+                    send(answer_post(route.second, request, read, buffered), response);
                     routes.on_answered(route.first, response.status,
                                        std::chrono::steady_clock::now() - started);
-                    --running_handlers;
                   });
     }
     // Left to itself, the library reads the body of any other call into memory, with no limit.
     const httplib::Server::HandlerWithContentReader no_route =
-        [](const auto& request, auto& response, const auto& read) {
+        [this](const auto& request, auto& response, const auto& read) {
           send(answer_post([](const std::string&) { return failure(404, "no such route"); },
-                           request, read),
+                           request, read, buffered),
                response);
         };
     server.Post(".*", no_route).Put(".*", no_route).Patch(".*", no_route).Delete(".*", no_route);
@@ -114,7 +174,8 @@ struct Listener::Parts {
     }
   }
 
-  void bind() {
+  /// Gives the listening socket.
+  int bind() {
     int descriptor = -1;
     // The default, SO_REUSEPORT, would let a second slicefit share the port with its own ledger.
     server.set_socket_options([&](int socket) {
@@ -133,39 +194,26 @@ struct Listener::Parts {
     address.port = port;
     ::listen(descriptor, kBacklog);  // The library asks for 5, and a burst of binds needs more.
     server.set_socket_options({});
+    return descriptor;
   }
 };
 
-Listener::Listener(Address address, Routes routes, std::size_t workers)
+Listener::Listener(Address address, Routes routes, std::size_t connections,
+                   const std::optional<TlsFiles>& tls)
     : parts_(std::make_unique<Parts>()) {
   parts_->address = std::move(address);
   parts_->routes = std::move(routes);
-  httplib::Server& server = parts_->server;
-  // A worker belongs to a connection, even an idle one.
-  server.new_task_queue = [workers] { return new httplib::ThreadPool(workers); };
-  server.set_tcp_nodelay(true);
-  server.set_keep_alive_timeout(kIdleSeconds);
-  server.set_keep_alive_max_count(std::numeric_limits<std::size_t>::max());
-  server.set_payload_max_length(kMaxDroppedBytes);
+  if (tls) parts_->tls = mutual_tls(*tls);
+  parts_->server.set_payload_max_length(kMaxDroppedBytes);
   parts_->add_routes();
-  parts_->bind();
-  parts_->thread = std::thread([&server] { server.listen_after_bind(); });
-  while (!server.is_running())
-    std::this_thread::sleep_for(1ms);  // Until then, `stop` does nothing.
+  parts_->doorkeeper.emplace(parts_->bind(), connections,
+                             [this](Doorkeeper::Guest& own) { parts_->serve(own); });
 }
 
-Listener::~Listener() {
-  drain();
-  parts_->thread.join();
-}
+Listener::~Listener() { drain(); }
 
 const Address& Listener::address() const { return parts_->address; }
 
-void Listener::drain() {
-  parts_->server.stop();
-  // The last pause lets the last answer reach its socket.
-  for (bool busy = true; busy; std::this_thread::sleep_for(10ms))
-    busy = parts_->running_handlers > 0;
-}
+void Listener::drain() { parts_->doorkeeper->close(); }
 
 }  // namespace slicefit::server

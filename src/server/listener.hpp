@@ -31,13 +31,14 @@ struct Routes {
 class Listener {
  public:
   /// Throws if the address cannot be bound.
-  Listener(Address address, Routes routes, std::size_t workers);
+  Listener(Address address, Routes routes, std::size_t connections,
+           const std::optional<TlsFiles>& tls = {});
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();
 
   [[nodiscard]] const Address& address() const;
-  /// Closes the port, and returns when no handler is running.
+  /// Closes the port, and returns when the calls under way have been answered.
   void drain();
 
  private:

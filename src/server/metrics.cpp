@@ -32,7 +32,10 @@ constexpr std::array kCounters{
     CounterSpec{"slicefit_settings_reloads_total", "result", "Changes seen in the settings file."},
     CounterSpec{"slicefit_evictions_total", "cause", "slicefit's own evictions; or refused."},
     CounterSpec{"slicefit_neighbour_checks_total", "result",
-                "Looks at Prometheus for noisy neighbours and hot cards."}};
+                "Looks at Prometheus for noisy neighbours and hot cards."},
+    CounterSpec{"slicefit_audits_total", "resource", "Lists that were held against the ledger."},
+    CounterSpec{"slicefit_drift_total", "kind",
+                "Pods that an audit found missing from the ledger, or leaked in it."}};
 
 auto& gauge(prometheus::Registry& registry, const char* name, const char* help) {
   return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
@@ -46,7 +49,11 @@ void add_node_gauges(prometheus::Registry& registry, const engine::Snapshot& sna
   auto& stranded =
       gauge(registry, "slicefit_stranded_cards", "Free capacity that recent work cannot use.");
   auto& holdings = gauge(registry, "slicefit_holdings", "Pods that hold GPUs.");
+  auto& overcommitted = gauge(registry, "slicefit_overcommitted_nodes",
+                              "Nodes whose pods claim more than their cards hold.")
+                            .Add({});
   for (const engine::NodeView& view : snapshot.nodes) {
+    overcommitted.Increment(view.state.overcommitted ? 1 : 0);
     const cluster::Node& node = *view.state.node;
     nodes
         .Add({{"stack", node.sidelined.empty() ? std::string(to_string(node.stack)) : "sidelined"}})
@@ -171,9 +178,11 @@ Metrics::Metrics() : families_(std::make_unique<Families>()) {
 
 Metrics::~Metrics() = default;
 
-void Metrics::count(Counter counter, const std::string& label) {
+void Metrics::count(Counter counter, const std::string& label, std::size_t times) {
   const auto index = static_cast<std::size_t>(counter);
-  families_->counters[index]->Add({{kCounters.at(index).label, label}}).Increment();
+  families_->counters[index]
+      ->Add({{kCounters.at(index).label, label}})
+      .Increment(static_cast<double>(times));
 }
 
 void Metrics::observe_call(const std::string& verb, int status,

@@ -21,7 +21,9 @@ class Metrics {
     lists,
     reloads,
     evictions,
-    neighbour_checks
+    neighbour_checks,
+    audits,
+    drift
   };
 
   Metrics();
@@ -29,7 +31,7 @@ class Metrics {
   Metrics& operator=(const Metrics&) = delete;
   ~Metrics();
 
-  void count(Counter counter, const std::string& label);
+  void count(Counter counter, const std::string& label, std::size_t times = 1);
   void observe_call(const std::string& verb, int status, std::chrono::duration<double> took);
 
   void set_findings(std::vector<insight::Finding> findings);

@@ -53,7 +53,6 @@ void Recorder::apply_nodes(const Change& change) {
 }
 
 void Recorder::apply_pods(const Event& event) {
-  std::set<std::string> present;
   for (const kube::Object& object : event.change.objects) {
     const auto& pod = std::get<cluster::Pod>(object);
     if (event.change.type == Change::Type::removed || pod.finished) {
@@ -62,7 +61,6 @@ void Recorder::apply_pods(const Event& event) {
       });
       continue;
     }
-    present.insert(pod.ref.uid);
     nodes_changed_ |= observed_.put_daemon(pod);
     if (auto row = observed_.row_of(pod)) {
       row->id = pod.ref.uid;
@@ -72,7 +70,8 @@ void Recorder::apply_pods(const Event& event) {
       log_.put(std::move(*row));
     }
   }
-  if (event.change.type == Change::Type::listed) log_.end_others(present, event.seconds);
+  if (const auto& uids = event.change.uids)
+    log_.end_others({uids->begin(), uids->end()}, event.seconds);
 }
 
 void Recorder::write() {

@@ -25,11 +25,19 @@ engine::Snapshot snapshot_of(Core& core) {
 
 void count_refusal(const engine::FilterReply& reply, Metrics& metrics) {
   if (!reply.passed.empty() || reply.refused.empty()) return;
-  std::map<placement::Refusal, int> counts;
-  for (const auto& [position, refusal] : reply.refused) ++counts[refusal];
+  const auto texts = placement::all_refusals();
+  std::vector<int> counts(texts.size());
+  for (const auto& [position, refusal] : reply.refused) ++counts[static_cast<std::size_t>(refusal)];
   const auto commonest =
-      std::ranges::max_element(counts, {}, &decltype(counts)::value_type::second);
-  metrics.count(Metrics::Counter::refusals, std::string(text_of(commonest->first).code));
+      static_cast<std::size_t>(std::ranges::max_element(counts) - counts.begin());
+  metrics.count(Metrics::Counter::refusals, std::string(texts[commonest].code));
+}
+
+Reply standby() {
+  return {
+      409,
+      kube::error_reply(
+          "this slicefit is on standby; ask the one that `kubectl get lease` shows as the holder")};
 }
 
 Reply explain(Core& core, const std::string& pod) {
@@ -49,6 +57,8 @@ Routes read_routes(Core& core, Metrics& metrics) {
   Routes routes;
   routes.get["/healthz"] = [](const std::string&) { return Reply{200, "ok\n", kText}; };
   routes.get["/readyz"] = [&](const std::string&) {
+    if (core.role() != Role::active)
+      return Reply{503, core.role() == Role::standby ? "on standby\n" : "stopping\n", kText};
     return core.with([](Engine& engine, Instant) { return engine.ready(); })
                ? Reply{200, "ok\n", kText}
                : Reply{503, "the cluster has not been read yet\n", kText};
@@ -58,9 +68,12 @@ Routes read_routes(Core& core, Metrics& metrics) {
                  "text/plain; version=0.0.4; charset=utf-8"};
   };
   routes.get["/v1/status"] = [&](const std::string&) {
+    if (core.role() == Role::standby) return standby();
     return Reply{.body = status_json(snapshot_of(core), core.settings_error())};
   };
-  routes.get["/v1/explain"] = [&](const std::string& pod) { return explain(core, pod); };
+  routes.get["/v1/explain"] = [&](const std::string& pod) {
+    return core.role() == Role::standby ? standby() : explain(core, pod);
+  };
   return routes;
 }
 

@@ -1,5 +1,8 @@
 #include "slicefit/server/service.hpp"
 
+#include <algorithm>
+#include <random>
+
 #include <arpa/inet.h>
 #include <spdlog/spdlog.h>
 
@@ -8,7 +11,9 @@
 
 #include "core.hpp"
 #include "feeds.hpp"
+#include "leadership.hpp"
 #include "listener.hpp"
+#include "overlap_watch.hpp"
 #include "routes.hpp"
 #include "state_keeper.hpp"
 
@@ -20,8 +25,10 @@ using engine::Engine;
 using engine::Instant;
 
 /// Binds run side by side, each on its own connection.
-constexpr std::size_t kVerbWorkers = 128;
-constexpr std::size_t kReadWorkers = 16;
+constexpr std::size_t kVerbConnections = 512;
+constexpr std::size_t kReadConnections = 64;
+/// Longer than a tentative hold and a bind.
+constexpr auto kDrainTime = 8s;
 constexpr auto kSettingsPoll = 400ms;
 
 void require_loopback(const Address& address) {
@@ -32,7 +39,8 @@ void require_loopback(const Address& address) {
   if (loopback) return;
   throw base::InputError(
       "--listen must be a loopback address, because whoever reaches it can bind pods. Run slicefit "
-      "beside the scheduler, and use --read-listen for probes and metrics");
+      "beside the scheduler, and use --read-listen for probes and metrics; or give the --tls "
+      "flags");
 }
 
 }  // namespace
@@ -41,6 +49,7 @@ struct Service::Parts {
   Options options;
   settings::Settings settings;
   Metrics metrics;
+  std::unique_ptr<Leadership> leadership;
   std::unique_ptr<net::Client> api;
   std::unique_ptr<Core> core;
   std::unique_ptr<Recorder> recorder;
@@ -49,9 +58,11 @@ struct Service::Parts {
   std::unique_ptr<StateKeeper> state_keeper;
   std::unique_ptr<Listener> verbs;
   std::unique_ptr<Listener> reads;
+  std::jthread overlap_watch;
+  std::mutex mutex;  ///< Keeps a reload apart from `take_up_work`.
   std::jthread settings_watch;
 
-  /// Reads the nodes, or has them read, with these extra cards.
+  /// Reads the nodes, or has them read again, with these extra cards.
   void use_cards(const std::vector<hardware::CardModel>& cards) {
     const auto catalogue = std::make_shared<const hardware::Catalogue>(cards);
     if (const auto* source = std::get_if<NodeSource>(&options.cluster)) {
@@ -59,18 +70,49 @@ struct Service::Parts {
       core->with([&](Engine& engine, Instant) { engine.replace_nodes(std::move(nodes)); });
     } else if (feeds) {
       feeds->set_catalogue(catalogue);
-    } else {
-      feeds = std::make_unique<Feeds>(*api, *core, metrics, recorder.get(), catalogue);
     }
+  }
+
+  /// Only once the port and the Lease are ours: a second slicefit must not wake the first one's
+  /// pods, or write to its trace. The lists that it begins show all that earlier leaders wrote.
+  void take_up_work() {
+    const std::scoped_lock lock(mutex);
+    if (const auto& trace = options.trace) {
+      recorder = std::make_unique<Recorder>(trace->folder, trace->limit_bytes);
+      recorder->set_tenancy(settings.engine.tenancy);
+    }
+    neighbours = std::make_unique<NeighbourWatch>(*core, api.get(), metrics);
+    neighbours->configure(settings.insight);
+    if (!api) return;
+    feeds = std::make_unique<Feeds>(*api, *core, metrics, recorder.get(),
+                                    std::make_shared<const hardware::Catalogue>(settings.cards),
+                                    options.audit_every);
+    overlap_watch = std::jthread(
+        [this](const std::stop_token& stop) { watch_for_overlaps(*core, *api, stop); });
+    if (!options.state_config_map.empty())
+      state_keeper = std::make_unique<StateKeeper>(
+          kube::parse_state_place(options.state_config_map), *core, *neighbours, *api);
+  }
+
+  [[nodiscard]] bool has_holding(cluster::HoldState first, cluster::HoldState last) const {
+    const engine::Snapshot snapshot =
+        core->with([](Engine& engine, Instant) { return engine.snapshot(); });
+    return std::ranges::any_of(snapshot.nodes, [&](const engine::NodeView& node) {
+      return std::ranges::any_of(node.tenants, [&](const engine::TenantView& each) {
+        return each.state >= first && each.state <= last &&
+               each.state != cluster::HoldState::reserved;
+      });
+    });
   }
 
   void reload(const std::string& text) {
     settings::Settings fresh = settings::parse_settings(text, options.settings_file.string());
+    const std::scoped_lock lock(mutex);
     if (fresh.cards != settings.cards) use_cards(fresh.cards);
     settings = std::move(fresh);
     core->with([&](Engine& engine, Instant) { engine.configure(settings.engine); });
     if (recorder) recorder->set_tenancy(settings.engine.tenancy);
-    neighbours->configure(settings.insight);
+    if (neighbours) neighbours->configure(settings.insight);
     metrics.count(Metrics::Counter::reloads, "applied");
     spdlog::info("reloaded {}", options.settings_file.string());
   }
@@ -99,37 +141,38 @@ struct Service::Parts {
 Service::Service(Options options) : parts_(std::make_unique<Parts>()) {
   Parts& parts = *parts_;
   parts.options = std::move(options);
-  require_loopback(parts.options.listen);
+  if (!parts.options.tls) require_loopback(parts.options.listen);
+  if (!parts.options.state_config_map.empty())
+    std::ignore = kube::parse_state_place(parts.options.state_config_map);
   const auto& file = parts.options.settings_file;
   const std::string text = file.empty() ? "" : settings::read_settings_text(file);
   parts.settings = settings::parse_settings(text, file.string());
   if (const auto* connection = std::get_if<net::Connection>(&parts.options.cluster)) {
-    parts.api = std::make_unique<net::Client>(*connection);
+    parts.api = std::make_unique<net::Client>(*connection, [&parts] {
+      return !parts.options.lease ||
+             (parts.core->role() != Role::standby && parts.leadership->leads());
+    });
   }
   parts.core = std::make_unique<Core>(parts.settings.engine, parts.api.get(), parts.metrics);
+  if (parts.options.lease) parts.core->set_role(Role::standby);
   if (!parts.api) {
     parts.core->with([](Engine& engine, Instant now) { engine.replace_pods({}, now, now); });
     parts.use_cards(parts.settings.cards);
   }
-  parts.verbs = std::make_unique<Listener>(
-      parts.options.listen, all_routes(*parts.core, parts.api.get(), parts.metrics), kVerbWorkers);
+  parts.verbs = std::make_unique<Listener>(parts.options.listen,
+                                           all_routes(*parts.core, parts.api.get(), parts.metrics),
+                                           kVerbConnections, parts.options.tls);
   if (parts.options.read_listen) {
-    parts.reads = std::make_unique<Listener>(*parts.options.read_listen,
-                                             read_routes(*parts.core, parts.metrics), kReadWorkers);
+    parts.reads = std::make_unique<Listener>(
+        *parts.options.read_listen, read_routes(*parts.core, parts.metrics), kReadConnections);
   }
-  // Only once the port is ours: a second slicefit must not wake the first one's pods, or write to
-  // its trace.
-  if (const auto& trace = parts.options.trace) {
-    parts.recorder = std::make_unique<Recorder>(trace->folder, trace->limit_bytes);
-    parts.recorder->set_tenancy(parts.settings.engine.tenancy);
-  }
-  if (parts.api) parts.use_cards(parts.settings.cards);
-  parts.neighbours = std::make_unique<NeighbourWatch>(*parts.core, parts.api.get(), parts.metrics);
-  parts.neighbours->configure(parts.settings.insight);
-  if (parts.api && !parts.options.state_config_map.empty()) {
-    parts.state_keeper =
-        std::make_unique<StateKeeper>(kube::parse_state_place(parts.options.state_config_map),
-                                      *parts.core, *parts.neighbours, *parts.api);
+  if (auto& lease = parts.options.lease) {
+    std::random_device random;
+    lease->unique = fmt::format("{:08x}{:08x}", random(), random());
+    parts.leadership =
+        std::make_unique<Leadership>(std::get<net::Connection>(parts.options.cluster), *lease);
+  } else {
+    parts.take_up_work();
   }
   std::error_code ignored;
   if (std::filesystem::is_regular_file(file, ignored)) {
@@ -144,9 +187,30 @@ Address Service::address() const { return parts_->verbs->address(); }
 
 void Service::wait_for_prices() { parts_->core->wait_for_prices(); }
 
+bool Service::tend() {
+  Parts& parts = *parts_;
+  if (!parts.leadership) return true;
+  if (parts.core->role() == Role::standby && parts.leadership->leads()) {
+    parts.core->set_role(Role::active);
+    parts.take_up_work();
+  }
+  return !parts.leadership->is_ending();
+}
+
 void Service::drain() {
-  parts_->verbs->drain();
-  if (parts_->recorder) parts_->recorder->finish();
+  using cluster::HoldState;
+  Parts& parts = *parts_;
+  if (parts.core->role() == Role::active) parts.core->set_role(Role::leaving);
+  // The scheduler is about to bind the pods that have passed filter.
+  const auto until = Clock::now() + kDrainTime;
+  while (parts.api && (!parts.leadership || parts.leadership->leads()) && Clock::now() < until &&
+         parts.has_holding(HoldState::tentative, HoldState::unknown)) {
+    std::this_thread::sleep_for(50ms);
+  }
+  parts.verbs->drain();
+  if (parts.recorder) parts.recorder->finish();
+  if (parts.leadership)
+    parts.leadership->resign(!parts.has_holding(HoldState::binding, HoldState::unknown));
 }
 
 }  // namespace slicefit::server

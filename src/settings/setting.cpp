@@ -69,6 +69,12 @@ std::vector<Setting> Setting::items() const {
   return result;
 }
 
+std::string Setting::long_text() const {
+  if (!node_.IsScalar())
+    throw error("expected text; put it in quotes, or begin a block of it with |");
+  return node_.Scalar();
+}
+
 std::string Setting::text() const {
   if (!node_.IsScalar() || node_.Scalar().empty()) throw error("expected a single value");
   if (node_.Scalar().size() > kLongestText) {

@@ -29,6 +29,8 @@ class Setting {
   [[nodiscard]] std::vector<std::pair<std::string, Setting>> entries() const;
   [[nodiscard]] std::vector<Setting> items() const;
   [[nodiscard]] std::string text() const;
+  /// Of any length.
+  [[nodiscard]] std::string long_text() const;
   [[nodiscard]] std::vector<std::string> texts() const;
   [[nodiscard]] bool flag() const;
   [[nodiscard]] double number(double least, double most) const;

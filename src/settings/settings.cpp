@@ -97,7 +97,7 @@ void read_defrag(const Setting& map, tenancy::Options& options) {
 void read_sizing(const Setting& map, sizing::Options& options) {
   const auto read_models = [&](const Setting& models) {
     for (const auto& [name, config] : models.entries()) {
-      const std::string json = config.text();
+      const std::string json = config.long_text();
       try {
         options.models.push_back(sizing::parse_model(json, name));
       } catch (const base::InputError& error) {

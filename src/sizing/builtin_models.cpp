@@ -90,16 +90,13 @@ const std::vector<Model>& builtin_models() {
 }
 
 const Model* find_model(std::string_view name, const std::vector<Model>& own) {
-  // Two of the user's own may differ in no more than what the key drops.
-  if (const auto exact = std::ranges::find(own, name, &Model::name); exact != own.end())
-    return &*exact;
-  const std::string key = key_of(name);
-  for (const auto* models : {&own, &builtin_models()}) {
-    const auto found =
-        std::ranges::find(*models, key, [](const Model& each) { return key_of(each.name); });
-    if (found != models->end()) return &*found;
-  }
-  return nullptr;
+  // One's own may be a quantised copy of another publisher's, so it goes by its whole name.
+  const auto exact = std::ranges::find(own, base::lower(name),
+                                       [](const Model& each) { return base::lower(each.name); });
+  if (exact != own.end()) return &*exact;
+  const auto found = std::ranges::find(builtin_models(), key_of(name),
+                                       [](const Model& each) { return key_of(each.name); });
+  return found != builtin_models().end() ? &*found : nullptr;
 }
 
 }  // namespace slicefit::sizing

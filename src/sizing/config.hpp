@@ -38,7 +38,7 @@ class Config {
   std::string path_;
 };
 
-[[nodiscard]] Quantisation read_quantisation(const Config& config);
+[[nodiscard]] Quantisation read_quantisation(const Config& config, std::int64_t layers);
 
 /// `outer` has a `vision_config`. Nothing if that is of a kind that we cannot count.
 [[nodiscard]] std::optional<std::int64_t> vision_parameters(const Config& outer,

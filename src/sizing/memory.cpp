@@ -127,6 +127,8 @@ std::string fit_request(const cluster::Serving& serving, const Options& options,
       fmt::format("{} needs {} MiB on {} for {} of {} tokens", model->name, mib,
                   ask.count == 1 ? "one device" : fmt::format("each of {} cards", ask.count),
                   base::counted(real(deployment.concurrency), "sequence"), deployment.context);
+  if (model->max_context > 0 && deployment.context > model->max_context)
+    need += fmt::format(", though its config allows only {}", model->max_context);
   if (ask.memory_mib > 0 && ask.memory_mib < mib)
     throw base::InputError(fmt::format("it asks for {} MiB, but {}", ask.memory_mib, need));
 

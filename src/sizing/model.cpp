@@ -260,7 +260,7 @@ Model parse_model(std::string_view json, std::string name) {
   Model model{.name = std::move(name), .architecture = text.text("model_type")};
   Counter(text, family_of(text), model).count();
   if (text.has("quantization_config"))
-    model.quantisation = read_quantisation(text.object("quantization_config"));
+    model.quantisation = read_quantisation(text.object("quantization_config"), model.layers);
 
   if (outer.has("vision_config")) {
     const auto vision = vision_parameters(outer, text.number("hidden_size", kMaxWidth));

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -23,6 +24,9 @@ double grouped(const Config& config, const char* bits_key, double shared_bits) {
 Quantisation compressed_tensors(const Config& config) {
   std::optional<double> bits;
   for (const Config& group : config.object("config_groups").members()) {
+    const nlohmann::json& targets = group.list("targets");
+    if (!targets.empty() && std::ranges::count(targets, nlohmann::json("Linear")) == 0)
+      throw group.error("targets", "quantisation of chosen modules cannot be sized");
     const Config weights = group.object("weights");
     const double own = grouped(weights, "num_bits", weights.text("type") == "float" ? 8 : 16);
     if (bits && *bits != own)
@@ -30,6 +34,15 @@ Quantisation compressed_tensors(const Config& config) {
     bits = own;
   }
   return bits ? Quantisation{"compressed-tensors", *bits} : Quantisation{};
+}
+
+/// The number in a quoted "model.layers.7" or "model.layers.7.*".
+std::optional<std::int64_t> whole_layer(std::string_view module) {
+  constexpr std::string_view kLayers = "layers.";
+  const auto at = module.find(kLayers);
+  if (at == std::string_view::npos) return std::nullopt;
+  module = module.substr(0, module.find_last_not_of(".*\"") + 1);
+  return base::parse_integer(module.substr(std::min(module.size(), at + kLayers.size())));
 }
 
 Quantisation by_method(const Config& config) {
@@ -43,6 +56,8 @@ Quantisation by_method(const Config& config) {
   if (method == "nvfp4" || method == "mxfp4") return parse_weights_format(method);
   if (method == "compressed-tensors") return compressed_tensors(config);
   if (method == "awq" || method == "gptq") {
+    if (!config.object("dynamic").json().empty())
+      throw config.error("dynamic", "mixed precision cannot be sized");
     const double zero_point = static_cast<double>(config.number("bits", 16));
     return {.name = method,
             .bits = grouped(config, "bits", 16 + zero_point),
@@ -72,7 +87,8 @@ Quantisation parse_weights_format(std::string_view name) {
       base::quote(name)));
 }
 
-Quantisation read_quantisation(const Config& config) {
+Quantisation read_quantisation(const Config& config, std::int64_t layers) {
+  std::set<std::int64_t> spared_layers;
   Quantisation result = by_method(config);
   // If any layer's part is left as it was, all are counted so: that errs on the large side.
   for (const char* key : {"modules_to_not_convert", "ignore", "ignored_layers", "exclude_modules",
@@ -81,10 +97,15 @@ Quantisation read_quantisation(const Config& config) {
       const std::string module = entry.dump();
       const auto names = [&](const char* part) { return module.find(part) != std::string::npos; };
       if (names("vis") || names("norm") || names("projector")) continue;
+      if (names("experts") && !names("shared_")) result.bits = 16;
+      if (const auto layer = whole_layer(module); layer && *layer < layers)
+        spared_layers.insert(*layer);
       if (names("attn")) result.attention = false;
       if (names("shared_expert") || (names("mlp") && names("proj"))) result.dense_layers = false;
     }
   }
+  result.bits +=
+      (16 - result.bits) * static_cast<double>(spared_layers.size()) / static_cast<double>(layers);
   return result;
 }
 

@@ -58,6 +58,11 @@ TEST_CASE("a model gets the smallest device that the node and its class allow") 
 TEST_CASE("where the request fixes the size, the model only rules out nodes") {
   CHECK(refusal_on("n,1,L4,,stock", serving("a")) == Refusal::model_too_large);
   CHECK(refusal_on("n,1,L4", serving("a")) == Refusal::model_too_large);
+  cluster::Pod tenth = serving("a", {.container = "main", .memory_milli = 100});
+  tenth.serving = std::make_shared<const cluster::Serving>(
+      cluster::Serving{.model = "Llama-3.1-8B", .context = 8192, .keeps_size = true});
+  CHECK(refusal_on("n,1,A100-80GB", tenth) == Refusal::model_too_large);
+  CHECK(refusal_on("n,1,A100-80GB,3g.40gb,stock", serving("a")) == Refusal::no_such_resource);
   CHECK(refusal_on("n,1,Mystery,,stock", serving("a")) == Refusal::unknown_memory);
   CHECK(refusal_on("n,1,A100-80GB,dynamic", serving("a", mig("2g.20gb"))) ==
         Refusal::model_too_large);

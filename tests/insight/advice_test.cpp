@@ -167,3 +167,45 @@ TEST_CASE("a usage file gives the same sums in any order and with any line ends"
                   ":" + std::to_string(rows + 3) + ": column gpu_util");
   });
 }
+
+TEST_CASE("pods that take turns on a card do not share it") {
+  Usage usage;
+  run(usage, "back", flat(9'000), flat(5), "card", 0, 50);
+  run(usage, "between", flat(9'000), flat(5), "card", 49, 100);
+  run(usage, "back", flat(9'000), flat(5), "card", 99, kDay);
+  const Review result = review(usage, {});
+  CHECK(std::ranges::count(result.workloads, 1,
+                           [](const Advice& each) { return each.held.cards; }) == 2);
+}
+
+TEST_CASE("one busy sample is not idle, and figures that make no sense give no advice") {
+  Usage usage;
+  run(usage, "job-0", flat(9'000), flat(0));
+  run(usage, "job-1", flat(9'000), flat(100), "", 0, 1);
+  run(usage, "odd", flat(900), flat(5)).profile = "1g.5gb";
+  run(usage, "over", flat(70'000), flat(5)).product = "T4";
+  const Review result = review(usage, {});
+  CHECK_FALSE(advice_on(result, "job").idle);
+  CHECK_THAT(advice_on(result, "odd").reason, Catch::Contains("no MIG profile \"1g.5gb\""));
+  CHECK_THAT(advice_on(result, "over").reason, Catch::Contains("more memory than it holds"));
+
+  Usage fractions;
+  run(fractions, "a", flat(38.5), flat(0.97));
+  CHECK(review(fractions, {}).notes.size() == 2);
+}
+
+TEST_CASE("a usage file's times and numbers are read one way, or refused") {
+  const TempFolder folder;
+  const auto read = [&](const std::string& rows) {
+    base::write_text(folder / "usage.csv", "time;pod;memory_used_mib;gpu_util;gpu\n" + rows);
+    return read_usage(folder / "usage.csv", false);
+  };
+  for (const std::string time : {"2027-01-15T08:00:00Z", "2027-01-15 08:00",
+                                 "2027-01-15 08:00:00.25+00:00", "2027-01-15 08:00:00 UTC"})
+    CHECK(read(time + ";a;1;1").first() == kStart);
+  CHECK_REFUSED(read("2027-01-15 08:00:00+01:00;a;1;1"), "a time in UTC");
+  CHECK_REFUSED(read("46286.5;a;1;1"), "day number");
+  CHECK_REFUSED(read("1;a;8.000;1"), "could be thousands");
+  CHECK_REFUSED(read("1;a;10;1\n1;a;20;1"), "tell its cards apart");
+  CHECK(read("1;a;10;1;0\n1;a;20;1;1").devices().size() == 2);
+}

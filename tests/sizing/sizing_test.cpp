@@ -196,3 +196,25 @@ TEST_CASE("any value in a config gives a size or an error") {
     }
   });
 }
+
+TEST_CASE("what a checkpoint leaves unquantised is never counted small") {
+  const auto bits = [](const std::string& more) {
+    return tiny(R"(,"quantization_config":{"quant_method":"fp8",)" + more + "}").quantisation.bits;
+  };
+  CHECK(bits(R"("ignore":["lm_head","re:.*mlp.gate$","model.layers.2*"])") == 8);
+  CHECK(bits(R"("ignore":["model.layers.0.*"])") == 12);
+  CHECK(bits(R"("ignore":["re:.*experts.*"])") == 16);
+  CHECK_REFUSED(bits(R"("quant_method":"gptq","bits":4,"dynamic":{"+:.*":{"bits":8}})"),
+                "mixed precision");
+  CHECK_REFUSED(
+      bits(
+          R"("quant_method":"compressed-tensors","config_groups":{"a":{"targets":["re:.*attn.*"]}})"),
+      "chosen modules");
+}
+
+TEST_CASE("one's own model does not answer to another publisher's name") {
+  std::vector<Model> own(1, tiny());
+  own.front().name = "acme/Qwen3-32B";
+  CHECK(find_model("ACME/qwen3-32b", own) == own.data());
+  CHECK(find_model("Qwen/Qwen3-32B", own) == find_model("Qwen3-32B"));
+}

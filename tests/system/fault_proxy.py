@@ -41,7 +41,7 @@ class Relay(BaseHTTPRequestHandler):
 
         if "watch=true" in self.path:
             self.relay_watch(upstream, headers)
-        elif self.path.endswith("/binding"):
+        elif "/binding" in self.path:
             self.answer(*faults.on_binding(json.loads(body)["metadata"]["name"], forward))
         else:
             (faults.patches if self.command == "PATCH" else faults.reads).wait()
@@ -62,12 +62,14 @@ class Relay(BaseHTTPRequestHandler):
             self.send_response(response.status)
             self.end_headers()
             for line in response:
+                if pods and faults.loses(json.loads(line)):
+                    continue
                 if pods:
                     faults.pod_events.wait()
                     time.sleep(faults.pod_lag_seconds)
                 self.wfile.write(line)
 
-    do_GET = do_POST = do_PATCH = relay
+    do_GET = do_POST = do_PUT = do_PATCH = relay
 
 
 class FaultProxy(ThreadingHTTPServer):
@@ -84,6 +86,7 @@ class FaultProxy(ThreadingHTTPServer):
         self.pod_lag_seconds = self.write_seconds = 0
         self.expire_next_watch = False
         self.on_binding = lambda name, forward: forward()
+        self.loses = lambda event: False
         self.watches = []
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

@@ -77,7 +77,7 @@ class Models(ClusterTest):
                   "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8,
                   "vocab_size": 128256}
         self.start(objects.inventory_node("n", [{"model": "A100-80GB", "memoryMiB": 81920}]),
-                   settings={"sizing": {"models": {"ours": json.dumps(config)}}})
+                   settings={"sizing": {"models": {"ours": json.dumps(config, indent=20)}}})
         self.run_burst([serving(f"chat-{at}", "ours") for at in range(3)])
         notes = self.get("chat-0")["metadata"]["annotations"]
         self.assertEqual((self.device("chat-0")["memoryMiB"], notes["slicefit.io/memory-fraction"],

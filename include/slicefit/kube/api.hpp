@@ -12,6 +12,9 @@
 // Times are seconds since 1970.
 namespace slicefit::kube {
 
+/// For all the steps of a bind; kube-scheduler gives an extender 5 s.
+inline constexpr std::chrono::seconds kBindTime{4};
+
 /// Binds the pod and writes its device record, in one write.
 [[nodiscard]] base::HttpRequest binding_request(const engine::WriteBinding& binding,
                                                 std::int64_t now);

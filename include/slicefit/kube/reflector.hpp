@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -43,11 +44,16 @@ using Object =
     std::variant<cluster::NodePtr, cluster::Pod, DraSlice, OwnNode, cluster::Budget, PodGroup>;
 
 struct Change {
-  enum class Type : std::uint8_t { listed, put, removed };
+  enum class Type : std::uint8_t { listed, put, removed, page };
 
   Type type = Type::listed;
   std::vector<Object> objects{};          ///< All of them for `listed`, else one.
   std::vector<std::string> unreadable{};  ///< The name and fault of each that was left out.
+
+  // The list of all pods is too large to hold, so it comes as pages, of which the last is `listed`.
+  std::shared_ptr<const std::unordered_set<std::string>> uids{};  ///< With the last: of all pages.
+  /// The list is of the very version that the watch had reached, so it should bring no news.
+  bool audits = false;
 };
 
 /// List, then watch, for one kind of object. It says which call to make next and digests the
@@ -66,7 +72,8 @@ class Reflector {
   [[nodiscard]] bool at_first_page() const { return !watching() && continue_.empty(); }
   [[nodiscard]] std::string next_path(std::chrono::seconds watch_for) const;
 
-  /// Gives a change only with the last page, so that a list is swapped in whole.
+  /// But for `Kind::pods`, gives a change only with the last page, so that a list is swapped in
+  /// whole.
   [[nodiscard]] std::optional<Change> on_page(std::string_view body);
   /// One line of a watch. After an error event `watching` is false, and the stream is to be closed.
   [[nodiscard]] std::optional<Change> on_event(std::string_view line);
@@ -75,6 +82,8 @@ class Reflector {
 
   /// Starts again from a fresh list.
   void relist();
+  /// Lists the version that the watch has reached, and then watches on from there.
+  void audit();
 
  private:
   Kind kind_;
@@ -82,7 +91,9 @@ class Reflector {
   NodeContext context_;
   std::string version_;
   std::string continue_;
+  std::string audited_version_;
   Change listed_;
+  std::unordered_set<std::string> uids_;
 };
 
 }  // namespace slicefit::kube

@@ -12,6 +12,10 @@ struct SchedulerOptions {
   std::string scheduler_name = "slicefit";
   bool all_pods = false;    ///< Send pods without GPUs to slicefit too.
   bool static_mig = false;  ///< Every MIG profile is advertised by its node.
+  std::string lease{};      ///< NAMESPACE/NAME, for several replicas of the scheduler.
+  std::string tls_ca{};     ///< Files for mutual TLS: all three or none.
+  std::string tls_certificate{};
+  std::string tls_key{};
 };
 
 /// A KubeSchedulerConfiguration, as YAML, under which packing beats the scheduler's spreading and a

@@ -20,7 +20,8 @@ class Client {
   using Cancelled = std::function<bool()>;
 
   /// Fetches the credentials once, so that a fault in them throws here and not on the first call.
-  explicit Client(Connection connection);
+  /// `may_write`, if given, is asked just before each call that is not a GET.
+  explicit Client(Connection connection, std::function<bool()> may_write = {});
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client();

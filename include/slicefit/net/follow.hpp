@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <stop_token>
 
 #include "slicefit/kube/reflector.hpp"
@@ -15,6 +16,7 @@ using OnChange = std::function<void(kube::Change, std::chrono::steady_clock::tim
 /// Lists and watches until `stop` is asked for or `outdated` returns true. It logs each failure,
 /// and tries again after a pause. An optional kind that is not to be had is told as an empty list.
 void follow(Client& api, kube::Reflector reflector, const OnChange& on_change,
-            const std::stop_token& stop, const Client::Cancelled& outdated = {});
+            const std::stop_token& stop, const Client::Cancelled& outdated = {},
+            std::optional<std::chrono::seconds> audit_every = {});
 
 }  // namespace slicefit::net

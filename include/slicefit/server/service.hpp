@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "slicefit/cluster/node.hpp"
+#include "slicefit/kube/lease.hpp"
 #include "slicefit/net/connection.hpp"
 
 namespace slicefit::server {
@@ -18,7 +19,7 @@ struct Address {
   std::string host = "127.0.0.1";
   int port = 8888;  ///< 0 picks a free one.
 
-  [[nodiscard]] std::string url() const;
+  [[nodiscard]] std::string url(bool tls = false) const;
 };
 
 /// Reads HOST:PORT or [IPV6]:PORT. Throws InputError.
@@ -34,24 +35,33 @@ struct TraceOptions {
   std::size_t limit_bytes = 0;  ///< Of the pod file.
 };
 
+struct TlsFiles {
+  std::string certificate;
+  std::string key;
+  std::string client_ca;  ///< Whoever has a certificate of this CA can bind pods.
+};
+
 struct Options {
-  Address listen{};  ///< Must be a loopback address: whoever reaches it can bind pods.
+  Address listen{};  ///< Without `tls`, a loopback address: whoever reaches it can bind pods.
+  std::optional<TlsFiles> tls{};
   std::optional<Address>
       read_listen{};  ///< A second port with only the routes that change nothing.
   std::filesystem::path settings_file{};
   std::variant<net::Connection, NodeSource> cluster{};
   std::optional<TraceOptions> trace{};
   std::string state_config_map{};  ///< NAMESPACE/NAME; empty to keep past use in memory alone.
+  std::optional<kube::LeaseOptions> lease{};  ///< Its `unique` is filled in.
+  std::chrono::seconds audit_every = std::chrono::minutes(30);
 };
 
-/// The running extender: its ports, watches and background threads.
+/// The running extender: its ports, watches and background threads. With a Lease it serves for one
+/// term, so that nothing learned in one is believed in the next.
 class Service {
  public:
   /// Starts serving. Throws InputError for bad options or files, and other errors for a taken port.
   explicit Service(Options options);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
-  /// Waits for clients to close their connections.
   ~Service();
 
   /// Where the verbs are served, with the port that was picked.
@@ -60,7 +70,11 @@ class Service {
   /// Returns once the prices that are due have been learned, so that a run can be repeated exactly.
   void wait_for_prices();
 
-  /// Takes no more calls, and returns when those under way have been answered.
+  /// Takes up the work once the Lease is won; call it several times a second. False when the term
+  /// is over.
+  [[nodiscard]] bool tend();
+
+  /// Finishes the binds that are due, takes no more calls, and hands on the Lease.
   void drain();
 
  private:

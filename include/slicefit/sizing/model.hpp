@@ -65,8 +65,8 @@ struct Model {
 
 [[nodiscard]] const std::vector<Model>& builtin_models();
 
-/// The model of `own`, or else the built-in one, that `name` means. Case, the publisher and an
-/// ending such as "-Instruct" do not matter. Null if there is none.
+/// The model of `own` that has this name, or else the built-in one that it means: for those, the
+/// publisher and an ending such as "-Instruct" do not matter. Null if there is none.
 [[nodiscard]] const Model* find_model(std::string_view name, const std::vector<Model>& own = {});
 
 }  // namespace slicefit::sizing

@@ -25,6 +25,9 @@ void prepare_to_serve(const std::string& log_level) {
   spdlog::set_level(spdlog::level::from_str(log_level));
   // glibc would give each of the many HTTP workers an arena, and each arena keeps its peak.
   mallopt(M_ARENA_MAX, 4);
+  // Each call for thousands of nodes takes a megabyte or two, which would be faulted in every time.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);
   const sigset_t signals = stop_signals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
@@ -34,6 +37,14 @@ void wait_for_stop_signal() {
   int received = 0;
   sigwait(&signals, &received);
   spdlog::info("stopping");
+}
+
+bool stop_signal_within(std::chrono::milliseconds time) {
+  const sigset_t signals = stop_signals();
+  const timespec wait{time.count() / 1'000, time.count() % 1'000 * 1'000'000};
+  if (sigtimedwait(&signals, nullptr, &wait) < 0) return false;
+  spdlog::info("stopping");
+  return true;
 }
 
 }  // namespace slicefit::cli

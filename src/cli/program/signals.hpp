@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 namespace slicefit::cli {
@@ -10,5 +11,7 @@ void prepare_to_serve(const std::string& log_level);
 
 /// Returns on SIGINT or SIGTERM.
 void wait_for_stop_signal();
+/// True if one has come within the time.
+[[nodiscard]] bool stop_signal_within(std::chrono::milliseconds time);
 
 }  // namespace slicefit::cli

@@ -1,0 +1,160 @@
+#!/usr/bin/env python3
+"""On a real control plane: pods a second behind kube-scheduler, and slicefit's start and memory.
+
+Exits 1 if a target is missed. docs/benchmarks.md gives the method.
+"""
+
+import argparse
+import json
+import random
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import quote
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
+
+from harness import ROOT, Json, objects, work  # noqa: E402
+from harness.api import NODES, PODS, node_of  # noqa: E402
+from harness.control_plane import ControlPlane  # noqa: E402
+from harness.process import wait_for  # noqa: E402
+
+BURST = 400
+UNTIMED = 50
+PODS_PER_NODE = 30
+GPU_PODS_PER_NODE = 6
+
+
+def in_parallel(job: Callable[[int], object], count: int) -> None:
+    with ThreadPoolExecutor(6) as pool:
+        for first in range(0, count, 1000):
+            list(pool.map(job, range(first, min(count, first + 1000))))
+
+
+def pods_per_second(plane: ControlPlane, settings: Json, all_nodes: bool) -> float:
+    """With no `settings` there is no extender. The pods are all there when the scheduler starts."""
+    draw = random.Random(1)
+    pods = [work.pod(f"p{index}", draw) for index in range(BURST)]
+    in_parallel(lambda index: plane.api.call("POST", PODS, pods[index]), BURST)
+    (plane.folder / "settings.yaml").write_text(json.dumps(settings or {}))
+    extender = plane.start_extender("--config", plane.folder / "settings.yaml")
+    config = plane.scheduler_config(extender, *([] if settings is not None else ["--all-pods"]))
+    if settings is None:
+        extender.process.kill()
+        config = config[:config.index("extenders:")]
+    if not all_nodes:
+        config = config.replace("percentageOfNodesToScore: 100", "")
+    events: Iterable[Json] = plane.api.watch(PODS)
+    scheduler = plane.start_scheduler(config)
+    times: dict[str, float] = {}
+    for pod in events:
+        if node_of(pod):
+            times.setdefault(pod["metadata"]["name"], time.monotonic())
+        if len(times) == BURST:
+            break
+    for process in (scheduler, extender.process):
+        process.kill()
+    plane.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0")
+    ordered = sorted(times.values())
+    return (BURST - UNTIMED - 1) / (ordered[-1] - ordered[UNTIMED])
+
+
+def throughput(plane: ControlPlane, nodes: int) -> bool:
+    rates = [pods_per_second(plane, *each) for each in (
+        (None, True), ({"fastPath": True}, True), ({}, True), (None, False))]
+    print(f"| {nodes} | {rates[0]:.1f} | " + " | ".join(
+        f"{rate:.1f} ({rate / rates[0]:.2f})" for rate in rates[1:]) + " |", flush=True)
+    return rates[1] >= rates[0]
+
+
+def add_running_pod(plane: ControlPlane, node: str, slot: int) -> None:
+    """A Deployment's pod as they come: probes, volumes, variables and labels."""
+    on_gpu = slot < GPU_PODS_PER_NODE
+    limits: dict[str, object] = {objects.GPU: 1, objects.GPU_MEMORY: 40_000} if on_gpu else {}
+    app = f"service-{slot}-6b8f9c7d54"
+    labels = {f"app.kubernetes.io/{key}": app for key in ("name", "instance", "part-of")}
+    pod = objects.pod(f"{app}-{node}", limits | {"cpu": 1, "memory": "4Gi"},
+                      {"checksum/config": "0" * 64}, labels | {"pod-template-hash": "6b8f9c7d54"},
+                      volumes=[{"name": "config", "configMap": {"name": app}}])
+    pod["metadata"]["ownerReferences"] = [{"apiVersion": "apps/v1", "kind": "ReplicaSet",
+                                           "name": app, "uid": "1" * 36, "controller": True}]
+    probe = {"httpGet": {"path": "/healthz", "port": 8080}}
+    pod["spec"]["containers"][0].update(
+        env=[{"name": f"SETTING_{at}", "value": "some value"} for at in range(10)],
+        volumeMounts=[{"name": "config", "mountPath": "/etc/config"}],
+        livenessProbe=probe, readinessProbe=probe)
+    pod["spec"]["nodeName"] = "" if on_gpu else node
+    names = plane.api.call("POST", PODS, pod)["metadata"]
+    if on_gpu:
+        device = {"resource": objects.GPU, "card": f"GPU-{node}-{slot}", "index": slot,
+                  "isolation": "mps", "microcards": 488281, "memoryMiB": 40_000}
+        record = {"version": 1, "pod": names["uid"], "node": node, "containers": {"main": [device]}}
+        plane.api.call("POST", f"{PODS}/{names['name']}/binding", {
+            "metadata": {"name": names["name"],
+                         "annotations": {objects.RECORD: json.dumps(record)}},
+            "target": {"name": node}})
+
+
+def download(plane: ControlPlane) -> tuple[float, int]:
+    """The seconds and bytes of both lists, in the same pages, with nothing parsed."""
+    began, size, connection = time.monotonic(), 0, plane.api.connect()
+    for path in (NODES, "/api/v1/pods"):
+        token: bytes | None = b""
+        while token is not None:
+            connection.request("GET", f"{path}?limit=500&continue={quote(token)}",
+                               headers=plane.api.headers)
+            page = connection.getresponse().read()
+            size += len(page)
+            found = re.search(rb'"continue":"([^"]+)"', page[:1000])
+            token = found[1] if found else None
+    return time.monotonic() - began, size
+
+
+def start_up(plane: ControlPlane, nodes: int) -> tuple[float, float, float]:
+    """Prints a row, and gives the seconds to download and to start, and the peak MiB."""
+    download(plane)
+    floor, size = download(plane)
+    began = time.monotonic()
+    extender = plane.start_extender("--audit-every", "5s")
+    seconds = time.monotonic() - began
+    wait_for("a relist", lambda: re.search(r"audited \d+ pods", extender.process.output()), 600, 1)
+    unscraped = extender.process.peak_memory_mib()
+    extender.request("GET", "/metrics")
+    mib = extender.process.peak_memory_mib()
+    print(f"| {nodes} | {PODS_PER_NODE * nodes} | {size / 2**20:.0f} | {floor:.1f} | {seconds:.1f} "
+          f"| {unscraped:.0f} | {mib:.0f} |", flush=True)
+    extender.process.kill()
+    return floor, seconds, mib
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=("throughput", "memory"))
+    what = parser.parse_args().what
+    subprocess.run([ROOT / "scripts/build"], check=True)
+    names, made, results = work.node_names(5_000), 0, []
+    if what == "throughput":
+        print("| Nodes | No extender | fastPath | Default mode | No extender, default sample |")
+    else:
+        print("| Nodes | Pods | Lists, MiB | Download, s | Start, s | Peak MiB | With a scrape |")
+    with ControlPlane() as plane:
+        for nodes in (1_000 if what == "throughput" else 500, 5_000):
+            new = names[made:nodes]
+            made = nodes
+            in_parallel(lambda at: plane.api.call("POST", NODES, work.node(new[at])), len(new))
+            if what == "throughput":
+                results.append(throughput(plane, nodes))
+                continue
+            in_parallel(lambda at: add_running_pod(plane, new[at % len(new)], at // len(new)),
+                        PODS_PER_NODE * len(new))
+            floor, seconds, mib = start_up(plane, nodes)
+            results.append(seconds <= 2 * floor and mib < 500)
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

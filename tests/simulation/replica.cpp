@@ -1,0 +1,161 @@
+#include "replica.hpp"
+
+#include "slicefit/kube/api.hpp"
+#include "slicefit/kube/intake.hpp"
+
+namespace slicefit::simulation {
+
+using namespace std::chrono_literals;
+using base::HttpResponse;
+
+Replica::Replica(World& world, const std::string& name)
+    : world_(world),
+      name_(name),
+      engine_(world.options),
+      elector_({{"ns", "lease"}, "host", name}),
+      reflector_(kube::Kind::pods, std::make_shared<hardware::Catalogue>()) {}
+
+bool Replica::is_over() const {
+  // The server notices at its next look, and only then stops its threads.
+  return elector_.is_over(world_.now) && !is_frozen() && inbox_.empty();
+}
+
+void Replica::call(const base::HttpRequest& request, const World::OnAnswer& on_answer) {
+  world_.send(request, [alive = weak_from_this(), on_answer](const HttpResponse& response) {
+    if (const auto self = alive.lock()) self->later([on_answer, response] { on_answer(response); });
+  });
+}
+
+void Replica::write(const base::HttpRequest& request, const World::OnAnswer& on_answer) {
+  if (world_.now < elector_.deadline() || world_.bug == Bug::writes_past_deadline)
+    return call(request, on_answer);
+  on_answer({.sent = false});
+}
+
+void Replica::elect() {
+  elect_at_ = Instant::max();
+  call(elector_.next_request(0), [this, sent = world_.now](const HttpResponse& response) {
+    elect_at_ = world_.now + elector_.on_response(response, sent, world_.now);
+    if (active_ || world_.now >= elector_.deadline()) return;
+    world_.say(name_ + " leads");
+    active_ = true;
+    ++world_.outcome.terms;
+    engine_.replace_nodes(world_.nodes);
+    if (world_.bug == Bug::serves_before_listing) engine_.replace_pods({}, world_.now, world_.now);
+  });
+}
+
+void Replica::take_in(kube::Change change) {
+  if (world_.bug == Bug::ignores_missed_deletes && engine_.ready()) change.uids.reset();
+  take_in_pods(engine_, change, listed_, world_.now);
+}
+
+void Replica::list() {
+  listing_ = true;
+  if (reflector_.at_first_page()) listed_ = world_.now;
+  call({.path = reflector_.next_path(60s)}, [this](const HttpResponse& response) {
+    listing_ = false;
+    if (!response.ok()) return reflector_.on_failure(response.status);
+    if (auto change = reflector_.on_page(response.body)) take_in(std::move(*change));
+    if (!reflector_.watching()) return;
+    world_.say(name_ + " has listed");
+    if (world_.loses_events && world_.bug != Bug::never_audits) audit_at_ = world_.now + 30s;
+  });
+}
+
+void Replica::watch() {
+  if (world_.fault(10)) stalled_until_ = world_.now + Millis(world_.below(20'000));
+  if (world_.fault(10)) cursor_.reset();
+  if (world_.now < stalled_until_) return;
+  if (!cursor_) {
+    cursor_ = std::stoul(parameter(reflector_.next_path(60s), "resourceVersion"));
+    if (!world_.api.keeps(*cursor_))
+      std::ignore = reflector_.on_event(R"({"type":"ERROR","object":{"code":410}})");
+  }
+  const std::vector<Json>& log = world_.api.log();
+  for (; reflector_.watching() && *cursor_ < log.size(); ++*cursor_) {
+    if (world_.loses_events && world_.fault(30) && log[*cursor_]["type"] == "DELETED") continue;
+    if (world_.fault(20)) *cursor_ -= std::min<std::size_t>(*cursor_, world_.below(5));
+    if (auto change = reflector_.on_event(log[*cursor_].dump())) take_in(std::move(*change));
+  }
+  if (reflector_.watching()) {
+    std::ignore = reflector_.on_event(fmt::format(
+        R"({{"type":"BOOKMARK","object":{{"metadata":{{"resourceVersion":"{}"}}}}}})", log.size()));
+    if (world_.now >= audit_at_) reflector_.audit();
+  }
+  if (!reflector_.watching()) cursor_.reset();
+}
+
+void Replica::wake(const cluster::PodRef& pod) {
+  write(kube::touch_pod_request(pod, std::to_string(world_.api.log().size())),
+        [this, pod](const HttpResponse& response) {
+          if (!response.ok() && response.status != 404 && response.sent) wake(pod);
+        });
+}
+
+void Replica::carry_out_effects() {
+  for (const engine::Effect& effect : engine_.take_effects()) {
+    if (const auto* to_wake = std::get_if<engine::Wake>(&effect);
+        to_wake != nullptr && world_.bug != Bug::never_wakes)
+      wake(to_wake->pod);
+    const auto* settle = std::get_if<engine::Settle>(&effect);
+    if (settle == nullptr || world_.bug == Bug::never_settles) continue;
+    write(kube::touch_pod_request(settle->pod, "settle"),
+          [this, job = *settle](const HttpResponse& response) {
+            if (response.ok()) engine_.settled(job, kube::parse_pod(response.body), world_.now);
+            if (response.status == 404) engine_.settled(job, std::nullopt, world_.now);
+          });
+  }
+}
+
+void Replica::schedule(const Json& object, const std::function<void(Answer)>& done) {
+  const cluster::Pod pod = kube::parse_pod(object.dump());
+  std::vector<std::string> names;
+  names.reserve(world_.nodes.size());
+  for (const auto& node : world_.nodes) names.push_back(node->name);
+  const engine::FilterReply reply = engine_.filter(pod, names, world_.now, world_.now);
+  carry_out_effects();
+  if (!reply.error.empty() || reply.ask_again_by) return done(Answer::error);
+  if (reply.passed.empty()) return done(Answer::unschedulable);
+
+  // The scheduler may have reasons of its own for another node than our best.
+  later([this, pod, done, node = names[reply.passed[world_.random.below(reply.passed.size())]]] {
+    const engine::BindStep step = engine_.begin_bind(pod.ref, node);
+    const auto* binding = std::get_if<engine::WriteBinding>(&step);
+    if (binding == nullptr)
+      return done(std::holds_alternative<engine::AlreadyBound>(step) ? Answer::bound
+                                                                     : Answer::error);
+    if (world_.fault(30)) freeze(Millis(world_.below(40'000)));
+    later([this, done, binding = *binding] {
+      write(kube::binding_request(binding, 0),
+            [this, done, uid = binding.pod.uid](const HttpResponse& response) {
+              // After a 409 the server reads the pod, and takes the write for unknown if that
+              // fails.
+              auto result =
+                  response.status == 409 ? engine::WriteResult::unknown : kube::result_of(response);
+              if (world_.bug == Bug::takes_timeout_for_refusal && !response.ok())
+                result = engine::WriteResult::refused;
+              engine_.finish_bind(uid, result, "", world_.now);
+              done(response.ok() ? Answer::bound : Answer::error);
+            });
+    });
+  });
+}
+
+void Replica::step() {
+  for (std::size_t left = inbox_.size(); left > 0 && !is_frozen(); --left) {
+    const auto job = std::move(inbox_.front());
+    inbox_.pop_front();
+    job();
+    carry_out_effects();
+  }
+  if (is_frozen() || elector_.is_over(world_.now)) return;
+  if (world_.now >= elect_at_) elect();
+  if (!active_) return;
+  if (reflector_.watching()) watch();
+  if (!reflector_.watching() && !listing_) list();
+  engine_.tick(world_.now);
+  carry_out_effects();
+}
+
+}  // namespace slicefit::simulation
