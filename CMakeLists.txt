@@ -78,7 +78,7 @@ slicefit_module(cluster USES hardware)
 slicefit_module(sizing USES cluster LIBRARIES nlohmann_json::nlohmann_json)
 slicefit_module(placement USES cluster LIBRARIES Boost::headers PkgConfig::CLP)
 slicefit_module(tenancy USES placement sizing)
-slicefit_module(engine USES tenancy)
+slicefit_module(engine USES tenancy LIBRARIES Boost::headers)
 slicefit_module(replay USES engine LIBRARIES ${CSV_LIBRARY} nlohmann_json::nlohmann_json PkgConfig::CLP)
 slicefit_embed(replay report_page.hpp
   kReportPage src/replay/report.html kReportScript src/replay/report.js kChartLibrary ${CHART_JS})

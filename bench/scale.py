@@ -134,15 +134,18 @@ def start_up(plane: ControlPlane, nodes: int) -> tuple[float, float, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=("throughput", "memory"))
-    what = parser.parse_args().what
+    parser.add_argument("--nodes", type=int, nargs="+", metavar="N", help="sizes, smallest first")
+    args = parser.parse_args()
+    what = args.what
+    sizes = args.nodes or (1_000 if what == "throughput" else 500, 5_000)
     subprocess.run([ROOT / "scripts/build"], check=True)
-    names, made, results = work.node_names(5_000), 0, []
+    names, made, results = work.node_names(sizes[-1]), 0, []
     if what == "throughput":
         print("| Nodes | No extender | fastPath | Default mode | No extender, default sample |")
     else:
         print("| Nodes | Pods | Lists, MiB | Download, s | Start, s | Peak MiB | With a scrape |")
     with ControlPlane() as plane:
-        for nodes in (1_000 if what == "throughput" else 500, 5_000):
+        for nodes in sizes:
             new = names[made:nodes]
             made = nodes
             in_parallel(lambda at: plane.api.call("POST", NODES, work.node(new[at])), len(new))

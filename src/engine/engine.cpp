@@ -15,6 +15,7 @@ constexpr std::chrono::seconds kDefragEvery{10};
 
 void renew_objective(Engine::State& state) {
   state.shortlist.forget_costs();
+  state.scores = {};
   state.scorer.set_objective(state.baseline ? state.baseline
                                             : std::make_shared<placement::WorthObjective>(
                                                   state.options.weights, state.pricing.prices()));
@@ -141,9 +142,13 @@ void Engine::configure(Options options) {
   state.waiting.room_anywhere();
 }
 
-void Engine::set_prices(placement::PricesPtr prices) {
+void Engine::set_prices(placement::PricesPtr prices, const Rescored& rescored) {
   state_->pricing.accept(std::move(prices));
+  // The old ones go with `rescored`, which its owner can drop outside the lock.
+  Scores old = std::move(state_->scores);
   renew_objective(*state_);
+  if (!rescored.scores || rescored.weights != state_->options.weights) return;
+  state_->scores = std::exchange(*rescored.scores, std::move(old));
 }
 
 std::vector<Effect> Engine::take_effects() {
@@ -156,6 +161,8 @@ std::vector<Effect> Engine::take_effects() {
   }
   const bool learns = state_->ready() && !state_->baseline;
   if (auto reprice = learns ? state_->pricing.request(state_->ledger) : std::nullopt) {
+    reprice->weights = state_->options.weights;
+    reprice->recent = state_->scores.recent();
     state_->effects.emplace_back(std::move(*reprice));
   }
   return std::exchange(state_->effects, {});

@@ -16,14 +16,6 @@ constexpr auto kWaitForBind = 100ms;
 /// How long a filter waits for our watch to show the victims gone that the scheduler has seen go.
 constexpr auto kWaitForVictims = 1s;
 
-std::vector<const cluster::Ledger::Entry*> look_up(const cluster::Ledger& ledger,
-                                                   std::span<const std::string> nodes) {
-  std::vector<const cluster::Ledger::Entry*> entries;
-  entries.reserve(nodes.size());
-  for (const std::string& node : nodes) entries.push_back(ledger.entry(node));
-  return entries;
-}
-
 /// The reply for a pod whose node is already decided.
 FilterReply only_node(const std::string& decided, std::span<const std::string> nodes) {
   FilterReply reply;
@@ -39,6 +31,8 @@ FilterReply only_node(const std::string& decided, std::span<const std::string> n
 
 FilterReply sort_out(std::span<const Candidate> candidates) {
   FilterReply reply;
+  reply.passed.reserve(candidates.size());
+  reply.refused.reserve(candidates.size());
   for (const Candidate& candidate : candidates) {
     if (candidate.verdict.refusal) {
       reply.refused.emplace_back(candidate.position, *candidate.verdict.refusal);
@@ -143,7 +137,7 @@ FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string>
   const bool decided = held != nullptr && (held->state > HoldState::reserved || tracked->steered);
   if (decided && wants_gpus) return only_node(held->node, nodes);
 
-  auto candidates = state.judge(pod, standing, look_up(state.ledger, nodes));
+  auto candidates = state.judge(pod, standing, state.directory.look_up(state.ledger, nodes));
   if (!state.gangs.empty()) doubt_cordoned(candidates, pod);
   if (present && wants_gpus && !standing.refusal && state.in_gang(pod)) {
     return filter_member(state, tracked->pod, standing, candidates, nodes);
@@ -167,13 +161,8 @@ FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string>
 
 std::vector<std::size_t> Engine::prioritize(const cluster::Pod& pod,
                                             std::span<const std::string> nodes) {
-  auto candidates = state_->judge(pod, state_->standing_of(pod), look_up(state_->ledger, nodes));
-  std::erase_if(candidates, [](const Candidate& each) { return each.verdict.refusal.has_value(); });
-  std::ranges::sort(candidates, better);
-  std::vector<std::size_t> positions;
-  positions.reserve(candidates.size());
-  for (const Candidate& candidate : candidates) positions.push_back(candidate.position);
-  return positions;
+  return best_first(state_->judge(pod, state_->standing_of(pod),
+                                  state_->directory.look_up(state_->ledger, nodes)));
 }
 
 }  // namespace slicefit::engine

@@ -42,7 +42,9 @@ std::optional<Reprice> Pricing::request(const cluster::Ledger& ledger) {
   cards_ = 0;
   for (const auto* entry : ledger.entries()) {
     cards_ += entry->state.node->cards.size();
-    if (!entry->state.node->cards.empty()) snapshot.nodes.push_back(entry->state);
+    if (entry->state.node->cards.empty()) continue;
+    snapshot.nodes.push_back(entry->state);
+    snapshot.orders.push_back(entry->order);
   }
   demand_.age(cards_);
   snapshot.forecast = demand_.forecast();

@@ -1,5 +1,8 @@
 // Holds a pod against nodes. Every verb goes through `judge`, and every grant through `take`.
+#include <cmath>
 #include <limits>
+
+#include <boost/sort/pdqsort/pdqsort.hpp>
 
 #include "state.hpp"
 
@@ -50,12 +53,39 @@ bool better(const Candidate& a, const Candidate& b) {
   const auto key = [](const Candidate& candidate) {
     return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.on_home,
                       candidate.crowded, candidate.hot, candidate.verdict.cost,
-                      candidate.verdict.left_micro,
-                      candidate.entry != nullptr ? candidate.entry->order
-                                                 : std::numeric_limits<std::size_t>::max(),
-                      candidate.position);
+                      candidate.verdict.left_micro, candidate.order, candidate.position);
   };
   return key(a) < key(b);
+}
+
+std::vector<std::size_t> best_first(std::span<const Candidate> candidates) {
+  // The order of `better`, packed into one number that can be sorted without branches.
+  constexpr int kPositionBits = 20;
+  std::vector<__uint128_t> keys;
+  keys.reserve(candidates.size());
+  for (const Candidate& each : candidates) {
+    if (each.verdict.refusal) continue;
+    __uint128_t key = (each.contested ? 8U : 0U) | (each.on_home ? 4U : 0U) |
+                      (each.crowded ? 2U : 0U) | (each.hot ? 1U : 0U);
+    const auto append = [&](std::int64_t value, int bits) {
+      key = key << bits | static_cast<std::uint64_t>(
+                              std::clamp<std::int64_t>(value, 0, (std::int64_t{1} << bits) - 1));
+    };
+    const double nano_cards = std::clamp(each.verdict.cost, -7e7, 7e7) * 1e9;
+    append(static_cast<std::int64_t>(nano_cards + std::copysign(0.5, nano_cards)) +
+               (std::int64_t{1} << 56),
+           57);
+    append(each.verdict.left_micro, 27);
+    append(each.order, 20);
+    append(static_cast<std::int64_t>(each.position), kPositionBits);
+    keys.push_back(key);
+  }
+  boost::sort::pdqsort_branchless(keys.begin(), keys.end());
+  std::vector<std::size_t> positions;
+  positions.reserve(keys.size());
+  for (const __uint128_t key : keys)
+    positions.push_back(static_cast<std::size_t>(key) % (1U << kPositionBits));
+  return positions;
 }
 
 tenancy::Standing Engine::State::standing_of(const cluster::Pod& pod) const {
@@ -132,6 +162,8 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
   std::unordered_map<base::Fingerprint, std::optional<Refusal>> by_quota;
   const std::set<std::string> crowded = crowded_nodes(pod, standing);
   auto round = scorer.round(standing.request);
+  Scores::Row& known = scores.row(standing.request, entries.size(), ledger.nodes_seen());
+  const bool has_obstacles = !fences.all().empty() || !rivals.empty() || !hot_cards.empty();
   std::vector<Candidate> candidates;
   candidates.reserve(entries.size());
   for (const Ledger::Entry* entry : entries) {
@@ -143,14 +175,16 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
       }
       continue;
     }
-    candidate.crowded = crowded.contains(entry->state.node->name);
+    candidate.order = static_cast<std::uint32_t>(entry->order);
+    candidate.crowded = !crowded.empty() && crowded.contains(entry->state.node->name);
     verdict = entry == own_entry ? round.verdict(view_for(*entry, pod, false))
-                                 : round.verdict(entry->state);
+                                 : known.verdict(entry->order, entry->state, round);
     if (verdict.refusal && entry->tentative > 0) {
       verdict = round.verdict(view_for(*entry, pod, true));
       candidate.contested = true;
     }
-    if (!verdict.refusal) verdict = beside_obstacles(*this, round, candidate, pod, standing);
+    if (!verdict.refusal && has_obstacles)
+      verdict = beside_obstacles(*this, round, candidate, pod, standing);
     if (verdict.charge_micro > allowance.headroom_micro) verdict = {.refusal = Refusal::over_quota};
     if (verdict.refusal || !allowance.detailed) continue;
     const cluster::NodeState view = view_for(candidate, pod, standing);
@@ -183,13 +217,13 @@ placement::Outcome Engine::State::take(const cluster::Pod& pod, const tenancy::S
       if (yields_to(*held, pod)) release(std::string(held->owner.uid));
     }
   }
-  if (const auto* held = ledger.holding(pod.ref.uid);
-      held != nullptr && held->node != view.node->name) {
-    release(pod.ref.uid);
-  }
   cluster::Holding holding = holding_for(pod, standing, view.node->name, state);
   holding.expires = expires;
   holding.record = describe(*view.node, standing.request, placed->grants);
+  // Even if it only changes cards, it leaves room that a waiting pod may fit.
+  if (const auto* held = ledger.holding(pod.ref.uid);
+      held != nullptr && (held->node != holding.node || held->record != holding.record))
+    release(pod.ref.uid);
   ledger.hold(std::move(holding));
   return outcome;
 }

@@ -11,8 +11,10 @@
 #include "slicefit/engine/engine.hpp"
 #include "slicefit/placement/scorer.hpp"
 
+#include "directory.hpp"
 #include "fences.hpp"
 #include "pricing.hpp"
+#include "scores.hpp"
 #include "shortlist.hpp"
 #include "waiting.hpp"
 
@@ -65,6 +67,7 @@ struct Candidate {
   std::size_t position = 0;
   const cluster::Ledger::Entry* entry = nullptr;
   placement::Verdict verdict{};
+  std::uint32_t order = std::numeric_limits<std::uint32_t>::max();  ///< The entry's.
   bool contested = false;  ///< It fits only if a tentative hold gives way.
   bool crowded = false;    ///< The pod's workload spans too few nodes, and this is one of them.
   bool on_home = false;    ///< It fits only in the place of a guaranteed shape.
@@ -83,6 +86,8 @@ struct Shunned {
 /// Better first: fitting, uncontested, off any home, not crowded, not hot, cheaper, fuller, seen
 /// earlier.
 [[nodiscard]] bool better(const Candidate& a, const Candidate& b);
+/// The positions of those that fit, in that order.
+[[nodiscard]] std::vector<std::size_t> best_first(std::span<const Candidate> candidates);
 
 /// A pod that kube-scheduler is evicting others for.
 struct Preemption {
@@ -95,6 +100,8 @@ struct Engine::State {
   std::shared_ptr<const placement::Objective> baseline;
   cluster::Ledger ledger;
   placement::Scorer scorer;
+  Scores scores;
+  Directory directory;
   Shortlist shortlist;
   Pricing pricing;
   WaitingPods waiting;

@@ -94,6 +94,7 @@ void Engine::State::nodes_changed(const std::string& node) {
   for (const std::string& owner : fences.owners_on(node)) unfence(owner);
   waiting.room_on(node);
   pricing.mark_stale();
+  directory.forget();
   nominal.clear();
   capacity.reset();
   plan_after = homes_after = {};

@@ -29,10 +29,6 @@ constexpr std::size_t kMaxSavedValues = 40'000'000;
 
 /// Checked before any tree is built: a few bytes of input can stand for a hundred of memory.
 void check_limits(std::string_view text, std::size_t most_values) {
-  const bool plainly_within =
-      text.size() <= most_values &&
-      std::ranges::count(text, '[') + std::ranges::count(text, '{') <= kMaxDepth;
-  if (plainly_within) return;
   int depth = 0;
   std::size_t values = 0;
   bool in_string = false;
@@ -64,6 +60,14 @@ Quantity read_quantity(const Field& field, int scale) {
   return *parsed;
 }
 
+simdjson::error_code parse_into(Parsed& parsed, std::string_view text, std::size_t most_depth) {
+  simdjson::dom::parser parser;
+  if (const auto error = parser.allocate(text.size(), std::min(text.size() + 1, most_depth)))
+    return error;
+  return parser.parse_into_document(parsed.document, text.empty() ? "" : text.data(), text.size())
+      .error();
+}
+
 std::string_view type_name(element value) {
   if (value.is_object()) return "object";
   if (value.is_array()) return "array";
@@ -92,6 +96,12 @@ std::optional<std::string> path_in(element value, const IsIt& is_it) {
 }  // namespace
 
 Document parse_json(std::string_view text, std::string name) {
+  // Most texts are too short to have too many values, and the parser itself minds the depth.
+  if (text.size() <= kMaxValues) {
+    auto parsed = std::make_shared<Parsed>(Parsed{{}, name});
+    if (parse_into(*parsed, text, kMaxDepth) == simdjson::SUCCESS)
+      return Document(std::move(parsed));
+  }
   check_limits(text, kMaxValues);
   return parse_stored_json(text, std::move(name));
 }
@@ -102,20 +112,13 @@ Document parse_saved_json(std::string_view text, std::string name) {
 }
 
 Document parse_stored_json(std::string_view text, std::string name) {
-  const auto parsed = std::make_shared<Parsed>(Parsed{{}, std::move(name)});
-  simdjson::dom::parser parser;
-  auto error = parser.allocate(text.size(), std::min(text.size() + 1, kMaxStoredDepth));
-  if (!error)
-    error =
-        parser.parse_into_document(parsed->document, text.empty() ? "" : text.data(), text.size())
-            .error();
+  auto parsed = std::make_shared<Parsed>(Parsed{{}, std::move(name)});
+  const auto error = parse_into(*parsed, text, kMaxStoredDepth);
   if (error == simdjson::NUMBER_ERROR)
     throw base::InputError("not valid JSON, or has a number too large to read");
   if (error)
     throw base::InputError(fmt::format("not valid JSON: {}", simdjson::error_message(error)));
-  Document document;
-  document.parsed_ = parsed;
-  return document;
+  return Document(std::move(parsed));
 }
 
 Document parse_annotation(std::string_view key, std::string_view text) {
@@ -142,9 +145,14 @@ std::string dump(const Json& value) {
 }
 
 void append_string(std::string& json, std::string_view text) {
+  static constexpr auto kSpecial = [] {
+    std::array<std::uint8_t, 256> table{};
+    for (std::size_t c = 0; c < table.size(); ++c)
+      table[c] = c < ' ' || c > '~' || c == '"' || c == '\\';
+    return table;
+  }();
   unsigned special = 0;
-  for (const char c : text)
-    special |= static_cast<unsigned>(c < ' ' || c > '~' || c == '"' || c == '\\');
+  for (const char c : text) special |= kSpecial[static_cast<unsigned char>(c)];
   if (special != 0) {
     json += dump(text);
     return;

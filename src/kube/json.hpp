@@ -68,10 +68,12 @@ class Field {
 
 class Document {
  public:
+  Document() = default;
+  explicit Document(std::shared_ptr<const Parsed> parsed) : parsed_(std::move(parsed)) {}
+
   [[nodiscard]] Field root() const;
 
  private:
-  friend Document parse_stored_json(std::string_view text, std::string name);
   std::shared_ptr<const Parsed> parsed_;
 };
 

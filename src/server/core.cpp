@@ -69,7 +69,8 @@ void Core::dispatch() {
     if (auto* reprice = std::get_if<engine::Reprice>(&effect)) {
       pricer_.post({}, [this, snapshot = std::move(*reprice)](const std::stop_token&) {
         auto prices = snapshot.solve();
-        with([&](Engine& engine, Instant) { engine.set_prices(std::move(prices)); });
+        const engine::Rescored rescored = snapshot.rescore(prices);
+        with([&](Engine& engine, Instant) { engine.set_prices(std::move(prices), rescored); });
       });
     } else if (api_ == nullptr) {
       continue;

@@ -33,7 +33,7 @@ void Leadership::run(const std::stop_token& stop) {
     wait = elector_.on_response(response, sent, Clock::now());
     deadline_ = elector_.deadline();
     should_yield_ = elector_.should_yield();
-    if (leads()) has_led_ = true;
+    if (leads() || elector_.is_over(Clock::now())) has_led_ = true;
 
     if (std::exchange(holder, elector_.holder()) != elector_.holder() && !holder.empty())
       spdlog::info("{} holds the Lease", base::printable(holder));

@@ -65,7 +65,8 @@ class Driver {
         evictions.insert(evictions.end(), evict->evictions.begin(), evict->evictions.end());
       }
       if (const auto* job = std::get_if<engine::Reprice>(&effect)) {
-        engine.set_prices(job->solve());
+        const auto prices = job->solve();
+        engine.set_prices(prices, job->rescore(prices));
       }
     }
   }

@@ -246,3 +246,28 @@ TEST_CASE("a class can have a workload's replicas span nodes, and packs them fro
   Driver lone(nodes({"a,1,A30"}), options);
   CHECK(lone.run(replica("first", "web")) + lone.run(replica("second", "web")) == "aa");
 }
+
+TEST_CASE("on many nodes, remembered verdicts rank as fresh ones do") {
+  std::vector<std::string> rows;
+  rows.reserve(80);
+  for (int at = 0; at < 80; ++at)
+    rows.push_back("node-" + std::to_string(at) + (at % 3 == 0 ? ",2,A30" : ",4,A100-80GB"));
+  Driver cluster(nodes(rows));
+  for (int at = 0; at < 600; ++at) {
+    const cluster::Pod next =
+        pod(std::to_string(at),
+            {at % 7 == 0 ? whole(2) : share(std::int64_t{4'096} * (1 + at % 5))}, at % 3);
+    if (at % 4 == 3) cluster.engine.remove_pod(std::to_string(at / 2), cluster.now);
+    if (at == 300) cluster.engine.remove_node("node-7");
+    const std::vector<std::size_t> ranked = cluster.engine.prioritize(next, cluster.names);
+    // Too few at a time to be remembered.
+    for (std::size_t from = 0; from + 40 <= ranked.size(); from += 39) {
+      std::vector<std::string> names;
+      for (const std::size_t position : std::span(ranked).subspan(from, 40))
+        names.push_back(cluster.names[position]);
+      const auto fresh = cluster.engine.prioritize(next, names);
+      REQUIRE((fresh.size() == 40 && std::ranges::is_sorted(fresh)));
+    }
+    cluster.run(next);
+  }
+}

@@ -15,6 +15,8 @@ from harness.replicas import LEASE, LEASES, Replica, is_active
 from fault_proxy import FaultProxy
 from support import ClusterTest, need, share, skip, whole
 
+CARD = {"memoryMiB": 24576}
+
 
 class Failover(ClusterTest):
     def setUp(self):
@@ -32,7 +34,7 @@ class Failover(ClusterTest):
         return extender, proxy
 
     def pair(self):
-        self.api.call("POST", NODES, objects.inventory_node("n", [{}]))
+        self.api.call("POST", NODES, objects.inventory_node("n", [CARD]))
         leader, proxy = self.replica()
         leader.wait_until_ready()
         return leader, proxy, *self.replica()
@@ -99,7 +101,7 @@ class Pods(ClusterTest):
         need("unshare")
         if os.geteuid() != 0:
             skip("giving each scheduler a host's name needs root")
-        self.api.call("POST", NODES, objects.inventory_node("n", [{}] * 8))
+        self.api.call("POST", NODES, objects.inventory_node("n", [CARD] * 8))
         replicas = [Replica(self.plane, host) for host in ("one", "two")]
         for turn in range(2):
             active = wait_for("a leader", lambda: [r for r in replicas if is_active(r.extender)])[0]

@@ -111,7 +111,7 @@ class Engine {
   void tick(Instant now);
   void configure(Options options);
   void set_avoidance(Avoidance avoidance);
-  void set_prices(placement::PricesPtr prices);
+  void set_prices(placement::PricesPtr prices, const Rescored& rescored = {});
   /// `pod` is the pod as the API server had it after the write, or nothing if it is gone.
   void settled(const Settle& effect, const std::optional<cluster::Pod>& pod, Instant now);
   /// `shield` keeps the pod from being picked again for a while.

@@ -11,6 +11,7 @@
 #include "slicefit/cluster/holding.hpp"
 #include "slicefit/placement/prices.hpp"
 #include "slicefit/placement/refusal.hpp"
+#include "slicefit/placement/worth.hpp"
 
 namespace slicefit::engine {
 
@@ -95,13 +96,26 @@ struct Evict {
   std::vector<Eviction> evictions{};
 };
 
+class Scores;
+
+/// The verdicts of recent requests on all nodes, under new prices.
+struct Rescored {
+  std::shared_ptr<Scores> scores{};
+  placement::Weights weights{};
+};
+
 /// Effect: learn prices from this snapshot. Answer with `Engine::set_prices`.
 struct Reprice {
   placement::Forecast forecast{};
   std::vector<cluster::NodeState> nodes{};
   placement::PricesPtr previous{};
+  std::vector<std::size_t> orders{};  ///< Of `nodes`, in the ledger.
+  placement::Weights weights{};
+  std::vector<std::pair<cluster::Request, int>> recent{};
 
   [[nodiscard]] placement::PricesPtr solve() const;
+  /// Optional: it spares the next call of each shape from scoring every node again.
+  [[nodiscard]] Rescored rescore(const placement::PricesPtr& prices) const;
 };
 
 using Effect = std::variant<Wake, Settle, Unlock, Evict, Reprice>;
