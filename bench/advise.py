@@ -57,7 +57,7 @@ def measure(source: str, *arguments: str | Path) -> float:
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
         assert child.stdout
         review = json.load(child.stdout)
-        mib = os.wait4(child.pid, 0)[2].ru_maxrss / 1024
+        mib: float = os.wait4(child.pid, 0)[2].ru_maxrss / 1024
     hours = sum(team["held_card_hours"] for team in review["teams"])
     print(f"| {source} | {hours:.0f} | {mib:.0f} | {time.monotonic() - began:.0f} |", flush=True)
     return mib

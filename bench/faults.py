@@ -74,11 +74,13 @@ class Trial:
 
         return wait_for("an active replica", look, 120, 0.2)[0]
 
-    def burst(self) -> None:
+    def make_room(self) -> None:
         names = [pod["metadata"]["name"] for pod in self.plane.api.items(PODS)]
         for name in self.draw.sample(names, max(0, len(names) + BURST - MOST_PODS)):
             self.plane.api.delete_pod(name)
-        for _ in range(BURST):
+
+    def create(self, count: int) -> None:
+        for _ in range(count):
             self.plane.api.call("POST", PODS, work.pod(f"p{next(self.numbers)}", self.draw))
 
     def unrest(self) -> list[str]:
@@ -95,12 +97,16 @@ class Trial:
         name, process = self.draw.choice([("slicefit", active.extender.process),
                                           ("kube-scheduler", active.scheduler),
                                           ("kube-apiserver", self.plane.api_server)])
-        self.burst()
-        time.sleep(self.draw.uniform(0, 0.02))
+        self.make_room()
+        before = self.draw.randrange(1, BURST)
+        self.create(before)
+        # About as long as the last pod takes to be bound.
+        time.sleep(self.draw.uniform(0, 0.01))
         process.kill()
         began = time.monotonic()
         process.start()
         self.plane.wait_for_api_server()
+        self.create(BURST - before)
         try:
             wait_for("calm", lambda: not self.unrest(), 120, 0.5)
         except TimeoutError:
@@ -128,7 +134,8 @@ def soak(trial: Trial, minutes: int) -> int:
     began, sizes = time.monotonic(), []
     for sixth in range(1, 7):
         while time.monotonic() < began + 10 * minutes * sixth:
-            trial.burst()
+            trial.make_room()
+            trial.create(BURST)
             time.sleep(3)
         sizes.append(int(status.read_text().split("VmRSS:")[1].split()[0]) / 1024)
         print(f"| {minutes * sixth / 6:g} | {next(trial.numbers)} | {sizes[-1]:.1f} |", flush=True)

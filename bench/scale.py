@@ -64,8 +64,9 @@ def pods_per_second(plane: ControlPlane, settings: Json, all_nodes: bool) -> flo
 
 
 def throughput(plane: ControlPlane, nodes: int) -> bool:
-    rates = [pods_per_second(plane, *each) for each in (
-        (None, True), ({"fastPath": True}, True), ({}, True), (None, False))]
+    runs: list[tuple[Json, bool]] = [(None, True), ({"fastPath": True}, True), ({}, True),
+                                     (None, False)]
+    rates = [pods_per_second(plane, *each) for each in runs]
     print(f"| {nodes} | {rates[0]:.1f} | " + " | ".join(
         f"{rate:.1f} ({rate / rates[0]:.2f})" for rate in rates[1:]) + " |", flush=True)
     return rates[1] >= rates[0]

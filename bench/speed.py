@@ -62,12 +62,12 @@ def measure(ours: Wire, echo: Wire, names: list[str], pods: int) -> list[tuple[f
         pod, node = work.pod(f"fill-{index}", draw), draw.choice(names)
         if json.loads(ours.post("/filter", call(pod, [node])))["NodeNames"]:
             ours.bind(pod, node)
-    times = []
+    times: list[tuple[float, float]] = []
     for index in range(WARM_UP + pods):
         pod = work.pod(f"pod-{index}", draw)
         # The scheduler's own filters run in parallel, and pass nodes on in no fixed order.
         draw.shuffle(names)
-        ours.seconds = echo.seconds = 0
+        ours.seconds = echo.seconds = 0.0
         bodies = [call(pod, names)]
         bodies.append(call(pod, json.loads(ours.post("/filter", bodies[0]))["NodeNames"]))
         ranked = ours.post("/prioritize", bodies[1])
