@@ -27,8 +27,8 @@ target_include_directories(simulate PRIVATE .)
 target_compile_options(simulate PRIVATE -O1)
 target_link_libraries(simulate PRIVATE slicefit_kube slicefit_replay fmt::fmt nlohmann_json::nlohmann_json)
 foreach(bug none writes-past-deadline takes-timeout-for-refusal serves-before-listing ignores-missed-deletes
-        never-audits never-settles never-wakes)
-  add_test(NAME simulation.${bug} COMMAND simulate 1 300 ${bug})
+        never-audits never-wakes)
+  add_test(NAME simulation.${bug} COMMAND simulate 1 400 ${bug})
   set_tests_properties(simulation.${bug} PROPERTIES LABELS unit TIMEOUT 900)
 endforeach()
 

@@ -94,6 +94,18 @@ struct Service::Parts {
           kube::parse_state_place(options.state_config_map), *core, *neighbours, *api);
   }
 
+  [[nodiscard]] Routes verb_routes() {
+    Routes routes = all_routes(*core, api.get(), metrics);
+    // After a freeze, a refusal from the old ledger would leave a pod that the new leader never
+    // wakes.
+    routes.post["/filter"] = [this, filter = routes.post["/filter"]](const std::string& body) {
+      if (options.lease && core->role() == Role::active && !leadership->leads())
+        core->set_role(Role::leaving);
+      return filter(body);
+    };
+    return routes;
+  }
+
   [[nodiscard]] bool has_holding(cluster::HoldState first, cluster::HoldState last) const {
     const engine::Snapshot snapshot =
         core->with([](Engine& engine, Instant) { return engine.snapshot(); });
@@ -159,8 +171,7 @@ Service::Service(Options options) : parts_(std::make_unique<Parts>()) {
     parts.core->with([](Engine& engine, Instant now) { engine.replace_pods({}, now, now); });
     parts.use_cards(parts.settings.cards);
   }
-  parts.verbs = std::make_unique<Listener>(parts.options.listen,
-                                           all_routes(*parts.core, parts.api.get(), parts.metrics),
+  parts.verbs = std::make_unique<Listener>(parts.options.listen, parts.verb_routes(),
                                            kVerbConnections, parts.options.tls);
   if (parts.options.read_listen) {
     parts.reads = std::make_unique<Listener>(

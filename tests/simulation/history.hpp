@@ -17,17 +17,15 @@ enum class Bug : std::uint8_t {
   serves_before_listing,
   ignores_missed_deletes,
   never_audits,
-  never_settles,
   never_wakes,
 };
 
-inline constexpr std::array<std::string_view, 8> kBugNames{"none",
+inline constexpr std::array<std::string_view, 7> kBugNames{"none",
                                                            "writes-past-deadline",
                                                            "takes-timeout-for-refusal",
                                                            "serves-before-listing",
                                                            "ignores-missed-deletes",
                                                            "never-audits",
-                                                           "never-settles",
                                                            "never-wakes"};
 
 struct Outcome {

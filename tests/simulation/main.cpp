@@ -1,6 +1,7 @@
 // simulate FIRST COUNT [BUG] runs the histories of COUNT seeds, and prints every step if that is 1.
-// It fails if one breaks a rule or, with a planted bug, if none does.
+// It fails if one breaks a rule or, with a planted bug, if none does: then it stops at the first.
 #include <algorithm>
+#include <atomic>
 #include <vector>
 
 #include <fmt/format.h>
@@ -17,8 +18,12 @@ namespace {
 
 int run(std::int64_t first, std::size_t count, Bug bug) {
   std::vector<Outcome> outcomes(count);
-  base::in_parallel(
-      count, [&](std::size_t at) { outcomes[at] = run_history(first + at, bug, count == 1); });
+  std::atomic<bool> found = false;
+  base::in_parallel(count, [&](std::size_t at) {
+    if (found) return;
+    outcomes[at] = run_history(first + at, bug, count == 1);
+    if (bug != Bug::none && !outcomes[at].violation.empty()) found = true;
+  });
   int broken = 0;
   Outcome total;
   for (std::size_t at = 0; at < count; ++at) {

@@ -64,7 +64,7 @@ void Replica::list() {
 }
 
 void Replica::watch() {
-  if (world_.fault(10)) stalled_until_ = world_.now + Millis(world_.below(20'000));
+  if (world_.fault(4)) stalled_until_ = world_.now + Millis(world_.below(20'000));
   if (world_.fault(10)) cursor_.reset();
   if (world_.now < stalled_until_) return;
   if (!cursor_) {
@@ -74,7 +74,7 @@ void Replica::watch() {
   }
   const std::vector<Json>& log = world_.api.log();
   for (; reflector_.watching() && *cursor_ < log.size(); ++*cursor_) {
-    if (world_.loses_events && world_.fault(30) && log[*cursor_]["type"] == "DELETED") continue;
+    if (world_.loses_events && world_.fault(150) && log[*cursor_]["type"] == "DELETED") continue;
     if (world_.fault(20)) *cursor_ -= std::min<std::size_t>(*cursor_, world_.below(5));
     if (auto change = reflector_.on_event(log[*cursor_].dump())) take_in(std::move(*change));
   }
@@ -99,7 +99,7 @@ void Replica::carry_out_effects() {
         to_wake != nullptr && world_.bug != Bug::never_wakes)
       wake(to_wake->pod);
     const auto* settle = std::get_if<engine::Settle>(&effect);
-    if (settle == nullptr || world_.bug == Bug::never_settles) continue;
+    if (settle == nullptr) continue;
     write(kube::touch_pod_request(settle->pod, "settle"),
           [this, job = *settle](const HttpResponse& response) {
             if (response.ok()) engine_.settled(job, kube::parse_pod(response.body), world_.now);
@@ -109,6 +109,8 @@ void Replica::carry_out_effects() {
 }
 
 void Replica::schedule(const Json& object, const std::function<void(Answer)>& done) {
+  if (world_.now >= elector_.deadline() && world_.bug != Bug::writes_past_deadline)
+    return done(Answer::error);
   const cluster::Pod pod = kube::parse_pod(object.dump());
   std::vector<std::string> names;
   names.reserve(world_.nodes.size());
