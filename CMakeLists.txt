@@ -10,6 +10,11 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+# Most of the time of the compiler and of clang-tidy goes to library headers, so files are compiled
+# several at a time. A name that is private to a file must therefore be unique in its module.
+option(CMAKE_UNITY_BUILD "Compile several files at a time" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "How many")
+
 option(SLICEFIT_TESTS "Build the tests" ON)
 set(SLICEFIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -20,6 +25,9 @@ endif()
 
 # Fused multiply-add would let a replay's result depend on the processor.
 add_compile_options(-Wall -Wextra -Werror -ffp-contract=off)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-subobject-linkage) # It takes each included source for a header.
+endif()
 if(SLICEFIT_SANITIZE)
   add_compile_options(-fsanitize=${SLICEFIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SLICEFIT_SANITIZE})
@@ -106,6 +114,7 @@ foreach(api device_plugin pod_resources)
 endforeach()
 target_include_directories(slicefit_kubelet_api SYSTEM PUBLIC ${generated})
 target_compile_options(slicefit_kubelet_api PRIVATE -O0) # It runs a few times for each pod.
+set_target_properties(slicefit_kubelet_api PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(slicefit_kubelet_api PUBLIC PkgConfig::GRPC)
 
 # What both programs share: flags, exit statuses, the log and signals.

@@ -21,7 +21,8 @@ TIDY = "clang-tidy-19"
 
 @functools.cache
 def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    """The same in any checkout, though a unity file names its sources by their full paths."""
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
 @functools.cache

@@ -2,18 +2,27 @@ find_package(Catch2 2.13 REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)
 
+# The fuzzers' targets. Every build runs them on their seeds, and the `fuzz` preset under libFuzzer.
+add_library(fuzz_targets STATIC fuzz/cluster_targets.cpp fuzz/file_targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC slicefit_agent slicefit_settings PRIVATE nlohmann_json::nlohmann_json)
+target_compile_options(fuzz_targets PRIVATE -O0)
+add_executable(fuzz EXCLUDE_FROM_ALL fuzz/main.cpp)
+target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
+
 # Unit and property tests: tests/<module>/*_test.cpp. Each file is one test to CTest.
 file(GLOB unit_files CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER unit_files EXCLUDE REGEX /fake_nvml/)
 add_executable(unit_tests ${unit_files})
 target_include_directories(unit_tests PRIVATE .)
 target_compile_options(unit_tests PRIVATE -O0) # Optimising the test macros doubles the build.
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 target_link_libraries(unit_tests PRIVATE
-  slicefit_agent slicefit_server Catch2::Catch2WithMain nlohmann_json::nlohmann_json rapidcheck)
+  fuzz_targets slicefit_agent slicefit_server Catch2::Catch2WithMain nlohmann_json::nlohmann_json rapidcheck)
 foreach(file IN LISTS unit_files)
   cmake_path(GET file STEM stem)
   cmake_path(GET file PARENT_PATH folder)
   cmake_path(GET folder FILENAME module)
+  set_source_files_properties(${file} PROPERTIES UNITY_GROUP ${module})
   add_test(NAME ${module}.${stem} COMMAND unit_tests --filenames-as-tags --warn NoTests "[#${stem}]"
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${module}.${stem} PROPERTIES

@@ -18,7 +18,7 @@ using kube::Change;
 using kube::Kind;
 
 constexpr auto kTurn = 500ms;
-constexpr auto kCallTime = 5s;
+constexpr auto kApiCallTime = 5s;
 
 }  // namespace
 
@@ -69,7 +69,7 @@ ApiLink::Pods ApiLink::pods() {
 }
 
 std::optional<cluster::Pod> ApiLink::fetch(const cluster::PodRef& name) {
-  const auto response = api_.send(kube::get_pod_request(name), kCallTime);
+  const auto response = api_.send(kube::get_pod_request(name), kApiCallTime);
   if (response.status == 404) return std::nullopt;
   if (!response.ok()) {
     throw std::runtime_error(
@@ -89,11 +89,11 @@ void ApiLink::publish(const std::string& inventory, const std::string& report) {
   }
   if (changes.empty()) return;
   lock.unlock();
-  const auto response = api_.send(kube::annotate_node_request(node_, changes), kCallTime);
+  const auto response = api_.send(kube::annotate_node_request(node_, changes), kApiCallTime);
   lock.lock();
   if (!response.ok()) {
     spdlog::warn("cannot annotate node {}: {}", node_, kube::failure_of(response));
-    publish_after_ = std::chrono::steady_clock::now() + kCallTime;
+    publish_after_ = std::chrono::steady_clock::now() + kApiCallTime;
   } else if (own_) {
     // The watch has yet to show it.
     own_->report = report;
@@ -108,7 +108,7 @@ void ApiLink::warn(const std::optional<cluster::PodRef>& pod, std::string reason
   const auto response =
       api_.send(kube::warning_request({node_, pod, std::move(reason), std::move(message)},
                                       base::seconds_since_1970()),
-                kCallTime);
+                kApiCallTime);
   if (!response.ok()) spdlog::warn("cannot leave an event: {}", kube::failure_of(response));
 }
 

@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 using grpc::ServerContext;
 using grpc::Status;
 
-constexpr auto kCallTime = 5s;
+constexpr auto kKubeletCallTime = 5s;
 
 template <class Service>
 auto dial(const fs::path& socket) {
@@ -31,7 +31,7 @@ auto dial(const fs::path& socket) {
 }
 
 struct Call : grpc::ClientContext {
-  Call() { set_deadline(std::chrono::system_clock::now() + kCallTime); }
+  Call() { set_deadline(std::chrono::system_clock::now() + kKubeletCallTime); }
 };
 
 void require(const Status& status, const std::string& what) {
@@ -82,7 +82,7 @@ class Plugin::Service final : public v1beta1::DevicePlugin::Service {
                 ->Register(&call, enrolment, &nothing),
             "cannot register with the kubelet");
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, kCallTime, [&] { return listeners_ > 0; });
+    changed_.wait_for(lock, kKubeletCallTime, [&] { return listeners_ > 0; });
   }
 
   [[nodiscard]] bool is_heard() const { return listeners_ > 0 && exists(socket_); }

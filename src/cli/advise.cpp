@@ -24,7 +24,7 @@ constexpr std::int64_t kSteps = 2'016;
 constexpr std::int64_t kLeastStepSeconds = 60;
 constexpr std::int64_t kMostSteps = 200'000;
 
-struct Args {
+struct AdviseArgs {
   PrometheusArgs prometheus;
   std::string step, csv, model, only_namespace, report, config, format;
   std::optional<double> headroom;
@@ -32,7 +32,7 @@ struct Args {
   bool holdout = false;
 };
 
-insight::Usage read_usage(const Args& args, const insight::Source& settings) {
+insight::Usage read_usage(const AdviseArgs& args, const insight::Source& settings) {
   if (!args.csv.empty()) {
     if (!args.prometheus.url.empty() || args.prometheus.has_details() || !args.step.empty())
       throw base::InputError("give --csv or the flags for Prometheus, not both");
@@ -130,7 +130,7 @@ Json review_json(const insight::Review& review) {
   return json;
 }
 
-void run_advise(const Args& args) {
+void run_advise(const AdviseArgs& args) {
   check_outputs({args.report}, {args.csv, args.config});
   const std::size_t top = count_of("--top", args.top, 30, 1'000'000);
   const settings::Settings settings = settings::read_settings(args.config);
@@ -156,7 +156,7 @@ void run_advise(const Args& args) {
 }  // namespace
 
 Command advise_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<AdviseArgs>();
   return {"advise", "Hold what pods ask for against what they use, and advise smaller requests",
           "slicefit advise --prometheus http://localhost:9090 --since 7d --report advice.html",
           args->prometheus.flags(

@@ -12,11 +12,11 @@
 namespace slicefit::cli {
 namespace {
 
-struct Args {
+struct CheckConfigArgs {
   std::string file, config, format;
 };
 
-void check_config(const Args& args) {
+void check_config(const CheckConfigArgs& args) {
   if (args.file.empty() == args.config.empty()) throw base::InputError("name one settings file");
   const std::string& path = args.file.empty() ? args.config : args.file;
   const settings::Settings settings = settings::read_settings(path);
@@ -50,7 +50,7 @@ void check_config(const Args& args) {
 }  // namespace
 
 Command check_config_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<CheckConfigArgs>();
   return {"check-config",
           "Check a settings file",
           "slicefit check-config config/slicefit.yaml",

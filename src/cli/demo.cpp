@@ -19,7 +19,7 @@ namespace {
 
 constexpr double kLoad = 0.95;
 
-struct Args {
+struct DemoArgs {
   std::string listen, config, format;
   std::optional<int> seed;
   bool keep = false;
@@ -100,7 +100,7 @@ void print_manifests(const std::vector<cluster::NodePtr>& nodes, std::vector<clu
   print_json({{"apiVersion", "v1"}, {"kind", "List"}, {"items", std::move(items)}});
 }
 
-void run_demo(const Args& args) {
+void run_demo(const DemoArgs& args) {
   const auto nodes =
       replay::sample_cluster(hardware::Catalogue(settings::read_settings(args.config).cards));
   const auto workload =
@@ -140,7 +140,7 @@ void run_demo(const Args& args) {
 }  // namespace
 
 Command demo_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<DemoArgs>();
   return {"demo",
           "Serve a built-in cluster and send a generated workload through it",
           "slicefit demo --keep",

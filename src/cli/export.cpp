@@ -19,7 +19,7 @@ constexpr std::size_t kMaxSavedBytes = 1024 * base::kMiB;
 constexpr std::int64_t kDefaultWindowSeconds = std::int64_t{14} * 86'400;
 constexpr std::size_t kMaxNotesOfAKind = 10;
 
-struct Args {
+struct ExportArgs {
   TraceFolder out;
   PrometheusArgs prometheus;
   std::string kubeconfig, model, config;
@@ -32,7 +32,7 @@ void note_some(const std::vector<std::string>& notes) {
     note(fmt::format("and {} more like that", notes.size() - kMaxNotesOfAKind));
 }
 
-kube::History from_prometheus(const Args& args, const insight::Source& settings,
+kube::History from_prometheus(const ExportArgs& args, const insight::Source& settings,
                               kube::NodeContext& context) {
   const base::Range range = args.prometheus.range(kDefaultWindowSeconds);
   insight::Store store(args.prometheus.source(settings));
@@ -44,7 +44,7 @@ kube::History from_prometheus(const Args& args, const insight::Source& settings,
   return history;
 }
 
-kube::History from_cluster(const Args& args, kube::NodeContext& context) {
+kube::History from_cluster(const ExportArgs& args, kube::NodeContext& context) {
   net::Client api(net::read_kubeconfig(args.kubeconfig));
   const auto get = [&](const std::string& path) {
     base::HttpResponse response = api.send({.path = path}, std::chrono::seconds(90));
@@ -54,7 +54,7 @@ kube::History from_cluster(const Args& args, kube::NodeContext& context) {
   return kube::read_live(get, context);
 }
 
-kube::History read_history(const Args& args, const insight::Source& source,
+kube::History read_history(const ExportArgs& args, const insight::Source& source,
                            kube::NodeContext& context) {
   const bool objects = !args.kubeconfig.empty() || !args.from.empty();
   if (args.kubeconfig.empty() ? !objects && args.prometheus.url.empty() : !args.from.empty()) {
@@ -144,7 +144,7 @@ std::vector<replay::PodRow> pod_rows(const kube::History& history, replay::Obser
   return rows;
 }
 
-void run_export(const Args& args) {
+void run_export(const ExportArgs& args) {
   args.out.check();
   const settings::Settings settings = settings::read_settings(args.config);
   kube::NodeContext context{std::make_shared<const hardware::Catalogue>(settings.cards)};
@@ -170,7 +170,7 @@ void run_export(const Args& args) {
 }  // namespace
 
 Command export_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<ExportArgs>();
   return {
       "export", "Turn a cluster, saved kubectl output or Prometheus history into a trace",
       "slicefit export --prometheus http://localhost:9090 --since 14d --out trace",

@@ -11,19 +11,19 @@
 namespace slicefit::cli {
 namespace {
 
-constexpr int kMaxNodes = 100'000;
+constexpr int kMaxGeneratedNodes = 100'000;
 constexpr int kMaxPods = 2'000'000;
 
-struct Args {
+struct GenerateArgs {
   replay::Recipe recipe{.workload = "mixed", .mix = "uniform", .links = "nvswitch"};
   TraceFolder out;
   std::optional<int> nodes, pods, seed;
   std::optional<double> load;
 };
 
-void run_generate(Args args) {
+void run_generate(GenerateArgs args) {
   replay::Recipe& recipe = args.recipe;
-  recipe.nodes = count_of("--node-count", args.nodes, 16, kMaxNodes);
+  recipe.nodes = count_of("--node-count", args.nodes, 16, kMaxGeneratedNodes);
   recipe.pods = count_of("--pod-count", args.pods, 10'000, kMaxPods);
   recipe.seed = static_cast<std::uint64_t>(args.seed.value_or(1));
   check_load(args.load);
@@ -42,7 +42,7 @@ Flag choice(std::string name, std::string& value, std::string_view help,
 }  // namespace
 
 Command generate_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<GenerateArgs>();
   return {"generate",
           "Write a made-up cluster and workload as a trace",
           "slicefit generate --workload mig --out trace",

@@ -20,7 +20,7 @@ namespace {
 
 constexpr int kMaxNodes = 1'000'000;
 
-struct Args : TraceArgs {
+struct LayoutArgs : TraceArgs {
   std::string nodes_out, configs_out;
   std::optional<int> most_nodes;
   std::optional<double> tolerance;
@@ -38,7 +38,7 @@ struct Outcome {
   }
 };
 
-Outcome plan(const Args& args, const settings::Settings& settings) {
+Outcome plan(const LayoutArgs& args, const settings::Settings& settings) {
   replay::LayoutLimits limits{count_of("--max-nodes", args.most_nodes, kMaxNodes, kMaxNodes)};
   limits.tolerance_points = args.tolerance.value_or(limits.tolerance_points);
   if (!(limits.tolerance_points >= 0)) throw base::InputError("--tolerance must be 0 or more");
@@ -111,7 +111,7 @@ void print_plan(const Outcome& outcome, const replay::MigConfigs& configs) {
   }
 }
 
-void run_layout(const Args& args) {
+void run_layout(const LayoutArgs& args) {
   check_outputs({args.nodes_out, args.configs_out}, {args.nodes, args.pods, args.config});
   if (args.nodes == "-" && !args.nodes_out.empty()) {
     throw base::InputError("--nodes-out needs --nodes to be a file");
@@ -148,7 +148,7 @@ void run_layout(const Args& args) {
 }  // namespace
 
 Command layout_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<LayoutArgs>();
   return {"layout", "Plan the static MIG layouts that serve a trace best; it changes nothing",
           "slicefit layout --nodes trace/nodes.csv --pods trace/pods.csv --nodes-out planned.csv",
           args->flags({

@@ -15,7 +15,7 @@
 namespace slicefit::cli {
 namespace {
 
-struct Args {
+struct NeighboursArgs {
   PrometheusArgs prometheus;
   std::string config, format;
 };
@@ -63,7 +63,7 @@ void print_survey(const insight::Survey& survey) {
     fmt::print("\n{}\n", base::printable(finding.text()));
 }
 
-void run_neighbours(const Args& args) {
+void run_neighbours(const NeighboursArgs& args) {
   insight::Options options = settings::read_settings(args.config).insight;
   const insight::Source source = args.prometheus.source(options.prometheus);
   if (source.url.empty())
@@ -81,7 +81,7 @@ void run_neighbours(const Args& args) {
 }  // namespace
 
 Command neighbours_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<NeighboursArgs>();
   return {"neighbours",
           "Find services that a neighbour on their card has slowed, and show the evidence",
           "slicefit neighbours --prometheus http://localhost:9090 --since 24h",

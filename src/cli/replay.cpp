@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kMaxSeeds = 1'000;
 
-struct Args : TraceArgs {
+struct ReplayArgs : TraceArgs {
   std::string mode, placements, report;
   std::string policy{replay::kOwnPolicy};
   std::optional<int> seeds;
@@ -26,7 +26,7 @@ struct Args : TraceArgs {
   bool moves = false;
 };
 
-std::vector<std::string> checked_policies(const Args& args) {
+std::vector<std::string> checked_policies(const ReplayArgs& args) {
   std::vector<std::string> policies = base::split(base::lower(args.policy), ",");
   if (policies.empty()) policies.emplace_back();
   if (policies == std::vector<std::string>{"all"}) {
@@ -58,7 +58,7 @@ Json study_json(const replay::Study& study) {
           {"results", std::move(results)}};
 }
 
-replay::Study run_study(const Args& args) {
+replay::Study run_study(const ReplayArgs& args) {
   const std::vector<std::string> policies = checked_policies(args);
   replay::Draws draws{.load = args.load, .seeds = count_of("--seeds", args.seeds, 1, kMaxSeeds)};
   if (args.seed) draws.first_seed = args.seed_or_one();
@@ -80,7 +80,7 @@ replay::Study run_study(const Args& args) {
                !args.no_cards_needed);
 }
 
-void run_replay(const Args& args) {
+void run_replay(const ReplayArgs& args) {
   const replay::Study study = run_study(args);
   std::vector<base::TextFile> files;
   if (!args.placements.empty()) {
@@ -100,7 +100,7 @@ void run_replay(const Args& args) {
 }  // namespace
 
 Command replay_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<ReplayArgs>();
   return {
       "replay", "Run a trace through the placement routine, with no cluster",
       "slicefit replay --nodes config/nodes.csv --pods config/pods.csv --policy slicefit,spread",

@@ -20,7 +20,7 @@ constexpr int kDefaultTraceMib = 64;
 /// The most that `replay` reads.
 constexpr int kMaxTraceMib = 256;
 
-struct Args {
+struct ServeArgs {
   std::string config;
   std::string listen = "127.0.0.1:8888";
   std::string read_listen;
@@ -34,7 +34,7 @@ struct Args {
   server::TlsFiles tls;
 };
 
-std::optional<kube::LeaseOptions> lease_of(const Args& args) {
+std::optional<kube::LeaseOptions> lease_of(const ServeArgs& args) {
   if (args.lease.empty() && !(args.scheduler_lease + args.host).empty())
     throw base::InputError("--scheduler-lease and --host go with --lease");
   if (args.lease.empty()) return std::nullopt;
@@ -54,7 +54,7 @@ std::optional<server::TlsFiles> tls_of(const server::TlsFiles& files) {
   return missing == 0 ? std::optional(files) : std::nullopt;
 }
 
-void serve(const Args& args) {
+void serve(const ServeArgs& args) {
   if (!args.nodes.empty() && !args.kubeconfig.empty()) {
     throw base::InputError("give --kubeconfig or --nodes, not both");
   }
@@ -96,7 +96,7 @@ void serve(const Args& args) {
 }  // namespace
 
 Command serve_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<ServeArgs>();
   return {
       "serve",
       "Run the extender that kube-scheduler calls",

@@ -22,7 +22,7 @@ using sizing::Fit;
 
 constexpr double kGiB = 1 << 30;
 
-struct Args {
+struct SizeArgs {
   std::string model, weights, kv_cache, config, format;
   std::optional<int> context, concurrency, pick;
   std::optional<double> overhead_gib, utilization;
@@ -47,7 +47,8 @@ sizing::Model read_model(const std::string& name, const sizing::Options& options
                   base::quote(name)));
 }
 
-Deployment deployment_of(const Args& args, const sizing::Model& model, sizing::Overhead overhead) {
+Deployment deployment_of(const SizeArgs& args, const sizing::Model& model,
+                         sizing::Overhead overhead) {
   if (args.overhead_gib && !(*args.overhead_gib >= 0 && *args.overhead_gib <= 1024))
     throw base::InputError("--overhead-gib must be from 0 to 1024");
   if (args.utilization && !(*args.utilization >= 0.01 && *args.utilization <= 1))
@@ -65,7 +66,7 @@ Deployment deployment_of(const Args& args, const sizing::Model& model, sizing::O
   return deployment;
 }
 
-std::vector<hardware::ModelPtr> chosen_cards(const Args& args,
+std::vector<hardware::ModelPtr> chosen_cards(const SizeArgs& args,
                                              const hardware::Catalogue& catalogue) {
   if (args.cards.empty()) return catalogue.models();
   std::vector<hardware::ModelPtr> cards;
@@ -192,7 +193,7 @@ void print_fits(const Deployment& deployment, std::span<const Fit> fits, std::si
       text_at(chosen, "vllm_flags"));
 }
 
-void list_models(const Args& args, const sizing::Options& options) {
+void list_models(const SizeArgs& args, const sizing::Options& options) {
   Table rows{{"MODEL", "ARCHITECTURE", "BILLION PARAMETERS", "LONGEST CONTEXT"}};
   Json all = Json::array();
   for (const auto* models : {&options.models, &sizing::builtin_models()}) {
@@ -209,7 +210,7 @@ void list_models(const Args& args, const sizing::Options& options) {
   args.format == "json" ? print_json({{"models", all}}) : print_table(rows);
 }
 
-void run_size(const Args& args) {
+void run_size(const SizeArgs& args) {
   const settings::Settings settings = settings::read_settings(args.config);
   const sizing::Options& options = settings.engine.tenancy.sizing;
   if (args.list) return list_models(args, options);
@@ -239,7 +240,7 @@ void run_size(const Args& args) {
 }  // namespace
 
 Command size_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<SizeArgs>();
   return {
       "size",
       "Work out an LLM's memory, and the MIG profiles and cards that serve it",

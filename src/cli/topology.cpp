@@ -16,7 +16,7 @@ namespace {
 
 using hardware::Topology;
 
-struct Args {
+struct TopologyArgs {
   std::string file, format;
   std::optional<int> pick;
 };
@@ -70,7 +70,7 @@ void print_report(const Topology& topology, const Json& report) {
              report.contains("bottleneck") ? ", worst link " + text_at(report, "bottleneck") : "");
 }
 
-void show_topology(const Args& args) {
+void show_topology(const TopologyArgs& args) {
   const Topology topology = hardware::read_topo_matrix(args.file);
   hardware::Graph graph;
   graph.add("node", topology);
@@ -83,7 +83,7 @@ void show_topology(const Args& args) {
 }  // namespace
 
 Command topology_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<TopologyArgs>();
   return {"topology",
           "Read the output of `nvidia-smi topo -m`",
           "nvidia-smi topo -m | slicefit topology - --pick 4",

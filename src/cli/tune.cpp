@@ -20,7 +20,7 @@ using replay::Tuned;
 constexpr int kDefaultTrials = 40;
 constexpr int kMaxTrials = 10'000;
 
-struct Args : TraceArgs {
+struct TuneArgs : TraceArgs {
   std::string mode, objective, out;
   std::optional<int> trials;
 };
@@ -60,7 +60,7 @@ std::string report_text(const Tuned& tuned, const placement::Weights& start) {
       verdict(tuned, start));
 }
 
-void run_tune(Args args) {
+void run_tune(TuneArgs args) {
   // So that no settings are lost by leaving --config out.
   if (std::error_code unreadable;
       args.config.empty() && std::filesystem::is_regular_file(args.out, unreadable)) {
@@ -109,7 +109,7 @@ void run_tune(Args args) {
 }  // namespace
 
 Command tune_command() {
-  auto args = std::make_shared<Args>();
+  auto args = std::make_shared<TuneArgs>();
   std::vector<std::string> goals;
   for (const replay::Goal& goal : replay::all_goals()) goals.emplace_back(goal.name);
   return {

@@ -46,8 +46,11 @@ void Ledger::update(const std::string& node, Change change) {
   } else {
     reseat(entry);
   }
-  entry.tentative =
-      static_cast<int>(std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state));
+  if (entry.state.node) {
+    gists_[entry.order] = {
+        entry.state.fingerprint,
+        std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state) > 0};
+  }
   count(node, entry, +1);
   if (!entry.state.node && entry.holdings.empty()) entries_.erase(node);
 }
@@ -69,7 +72,8 @@ void Ledger::put_node(NodePtr node) {
   const std::string name = node->name;
   update(name, [&](Entry& entry) {
     if (!entry.state.node) {
-      entry.order = nodes_seen_++;
+      entry.order = gists_.size();
+      gists_.emplace_back();
       known_.push_back(&entry);
       changed_.insert(entry.order);
     }

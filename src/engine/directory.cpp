@@ -5,38 +5,49 @@
 #include "prefetch.hpp"
 
 namespace slicefit::engine {
+namespace {
 
-std::uint32_t& Directory::slot_of(const std::string& name) {
-  for (std::size_t at = std::hash<std::string>{}(name);; ++at) {
-    std::uint32_t& slot = slots_[at & (slots_.size() - 1)];
-    if (slot == 0 || known_[slot - 1].name == name) return slot;
+constexpr std::hash<std::string_view> kHash;
+
+}  // namespace
+
+std::uint32_t& Directory::slot_of(std::string_view name, std::size_t hash) {
+  for (;; ++hash) {
+    std::uint32_t& slot = slots_[hash & (slots_.size() - 1)];
+    if (slot == 0) return slot;
+    const std::uint32_t begin = known_[slot - 1].name_end;
+    if (std::string_view(&names_[begin], known_[slot].name_end - begin) == name) return slot;
   }
 }
 
-std::vector<const cluster::Ledger::Entry*> Directory::look_up(const cluster::Ledger& ledger,
-                                                              std::span<const std::string> nodes) {
-  if (slots_.empty()) {
-    known_.clear();
-    slots_.resize(std::bit_ceil(3 * ledger.entries().size() + 1));
-    for (const auto* entry : ledger.entries()) {
-      known_.push_back({entry->state.node->name, entry});
-      slot_of(known_.back().name) = static_cast<std::uint32_t>(known_.size());
-    }
+void Directory::rebuild(const cluster::Ledger& ledger) {
+  names_.clear();
+  known_ = {{nullptr, Candidate{}.order, 0}};
+  slots_.resize(std::bit_ceil(4 * ledger.entries().size() + 1));
+  for (const auto* entry : ledger.entries()) {
+    const std::string& name = entry->state.node->name;
+    slot_of(name, kHash(name)) = static_cast<std::uint32_t>(known_.size());
+    names_ += name;
+    known_.push_back({entry, static_cast<std::uint32_t>(entry->order),
+                      static_cast<std::uint32_t>(names_.size())});
   }
+}
+
+std::vector<Candidate> Directory::look_up(const cluster::Ledger& ledger, NodeNames nodes) {
+  if (slots_.empty()) rebuild(ledger);
   if (4 * nodes.size() > known_.size()) {
     prefetch_all(slots_);
     prefetch_all(known_);
+    prefetch_all(names_);
+    prefetch_all(ledger.gists());
   }
-  std::vector<const cluster::Ledger::Entry*> entries;
-  entries.reserve(nodes.size());
-  for (const std::string& node : nodes) {
-    const std::uint32_t slot = slot_of(node);
-    entries.push_back(slot == 0 ? nullptr : known_[slot - 1].entry);
-    if (entries.back() == nullptr) continue;
-    __builtin_prefetch(&entries.back()->state.fingerprint, 0, 2);
-    __builtin_prefetch(&entries.back()->order, 0, 2);
+  std::vector<Candidate> candidates;
+  candidates.reserve(nodes.size());
+  for (const std::string_view name : nodes) {
+    const Known& known = known_[slot_of(name, kHash(name))];
+    candidates.push_back({known.entry, known.order});
   }
-  return entries;
+  return candidates;
 }
 
 }  // namespace slicefit::engine

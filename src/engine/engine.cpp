@@ -132,11 +132,7 @@ void Engine::configure(Options options) {
     const cluster::Holding* held = state.ledger.holding(uid);
     if (held == nullptr || held->request.asks.empty()) continue;
     cluster::Holding holding = *held;
-    const tenancy::Standing standing = state.standing_of(tracked.pod);
-    holding.team = standing.team;
-    holding.workload = standing.workload;
-    holding.shape = standing.shape != nullptr ? standing.shape->name : "";
-    holding.pinned = !standing.preemptible;
+    State::assign(holding, state.standing_of(tracked.pod));
     if (holding != *held) state.ledger.hold(std::move(holding));
   }
   state.waiting.room_anywhere();

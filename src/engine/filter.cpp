@@ -17,7 +17,7 @@ constexpr auto kWaitForBind = 100ms;
 constexpr auto kWaitForVictims = 1s;
 
 /// The reply for a pod whose node is already decided.
-FilterReply only_node(const std::string& decided, std::span<const std::string> nodes) {
+FilterReply only_node(const std::string& decided, NodeNames nodes) {
   FilterReply reply;
   for (std::size_t at = 0; at < nodes.size(); ++at) {
     if (nodes[at] == decided) {
@@ -33,11 +33,11 @@ FilterReply sort_out(std::span<const Candidate> candidates) {
   FilterReply reply;
   reply.passed.reserve(candidates.size());
   reply.refused.reserve(candidates.size());
-  for (const Candidate& candidate : candidates) {
-    if (candidate.verdict.refusal) {
-      reply.refused.emplace_back(candidate.position, *candidate.verdict.refusal);
+  for (std::size_t at = 0; at < candidates.size(); ++at) {
+    if (const auto& refusal = candidates[at].verdict.refusal) {
+      reply.refused.emplace_back(at, *refusal);
     } else {
-      reply.passed.push_back(candidate.position);
+      reply.passed.push_back(at);
     }
   }
   return reply;
@@ -54,7 +54,8 @@ std::optional<Instant> wait_for_last_bind(const Engine::State& state, const std:
 
 /// Holds the best node for the pod and, on the fast path, answers with that node alone.
 void hold_best(Engine::State& state, const cluster::Pod& pod, const tenancy::Standing& standing,
-               const Candidate& best, FilterReply& reply, Instant now) {
+               std::span<const Candidate> candidates, FilterReply& reply, Instant now) {
+  const Candidate& best = *std::ranges::min_element(candidates, better);
   if (best.entry == nullptr || best.contested) return;
   state.take(pod, standing, best, HoldState::tentative, now + kTentativeHold);
   const bool scheduler_may_differ = pod.has_preferences || best.entry->state.node->soft_taint;
@@ -62,14 +63,14 @@ void hold_best(Engine::State& state, const cluster::Pod& pod, const tenancy::Sta
     state.awaited_bind = {pod.ref.uid, now + kWaitForBind};
   }
   if (state.options.fast_path && !scheduler_may_differ && !pod.request.asks.empty()) {
-    reply = {.passed = {best.position}};
+    reply = {.passed = {static_cast<std::size_t>(&best - candidates.data())}};
   }
 }
 
 /// Holds the room that a plan has kept for the pod, and gives up a plan that the scheduler rules
 /// out.
 void follow_plan(Engine::State& state, Tracked& tracked, const tenancy::Standing& standing,
-                 std::span<const std::string> nodes) {
+                 NodeNames nodes) {
   constexpr std::size_t kMostSchedulers = 64;
   if (state.schedulers.size() < kMostSchedulers) state.schedulers.insert(tracked.pod.scheduler);
   if (state.fences.count(Fence::Kind::landing) > 0) state.land(tracked, standing);
@@ -100,7 +101,7 @@ void doubt_cordoned(std::span<Candidate> candidates, const cluster::Pod& pod) {
 
 FilterReply filter_member(Engine::State& state, const cluster::Pod& pod,
                           const tenancy::Standing& standing, std::span<Candidate> candidates,
-                          std::span<const std::string> nodes) {
+                          NodeNames nodes) {
   state.wait_for_room(pod, standing, candidates);
   state.give_turn(pod, state.ledger.entries());
   // It is being scheduled already, and a change to it would only outdate its Binding.
@@ -121,8 +122,7 @@ FilterReply filter_member(Engine::State& state, const cluster::Pod& pod,
 
 }  // namespace
 
-FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string> nodes,
-                           Instant asked, Instant now) {
+FilterReply Engine::filter(const cluster::Pod& pod, NodeNames nodes, Instant asked, Instant now) {
   State& state = *state_;
   const std::string& uid = pod.ref.uid;
   const bool wants_gpus = !pod.request.asks.empty();
@@ -147,7 +147,7 @@ FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string>
   if (!present || decided) return reply;
   if (!reply.passed.empty()) {
     state.waiting.remove(uid);
-    hold_best(state, pod, standing, *std::ranges::min_element(candidates, better), reply, now);
+    hold_best(state, pod, standing, candidates, reply, now);
     state.unfence(uid);
     return reply;
   }
@@ -159,8 +159,7 @@ FilterReply Engine::filter(const cluster::Pod& pod, std::span<const std::string>
   return {.error = "waiting for preempted pods to release their GPUs"};
 }
 
-std::vector<std::size_t> Engine::prioritize(const cluster::Pod& pod,
-                                            std::span<const std::string> nodes) {
+std::vector<std::size_t> Engine::prioritize(const cluster::Pod& pod, NodeNames nodes) {
   return best_first(state_->judge(pod, state_->standing_of(pod),
                                   state_->directory.look_up(state_->ledger, nodes)));
 }

@@ -46,15 +46,8 @@ bool fence_all(Engine::State& state, const Members& members, Fence::Kind kind, I
                            : plan(*member, standing, planner, state.eligible(*member, domain));
       if (!found) return false;
       for (const Victim& victim : found->victims) gone.insert(victim.holding().owner.uid);
-      Fence& room = found->room;
-      std::tie(room.kind, room.team, room.priority, room.until) =
-          std::tie(kind, standing.team, member->priority, until);
-      room.borrows = !state.is_entitled(*member, standing);
-      room.purpose = fmt::format(
-          fmt::runtime(kind == Fence::Kind::drain ? "pod {}, as others end"
-                                                  : "pod {}, once its victims have left"),
-          member->ref.full_name());
-      state.fences.put(member->ref.uid, std::move(room));
+      state.keep_for(*member, standing, std::move(found->room), kind, until,
+                     kind == Fence::Kind::drain ? "as others end" : "once its victims have left");
       return true;
     });
   });
@@ -134,6 +127,17 @@ std::optional<Evict> Engine::State::claim_room(const Members& members, bool may_
   return fence_all(*this, members, Fence::Kind::claim, now + kRenewClaim, plan)
              ? std::optional(evict)
              : std::nullopt;
+}
+
+void Engine::State::keep_for(const Pod& pod, const tenancy::Standing& standing, Fence room,
+                             Fence::Kind kind, Instant until, std::string_view when) {
+  room.kind = kind;
+  room.team = standing.team;
+  room.priority = pod.priority;
+  room.borrows = !is_entitled(pod, standing);
+  room.until = until;
+  room.purpose = fmt::format("pod {}, {}", pod.ref.full_name(), when);
+  fences.put(pod.ref.uid, std::move(room));
 }
 
 bool Engine::State::drain_for(const Members& members) {

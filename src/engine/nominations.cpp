@@ -39,15 +39,9 @@ bool claim(Engine::State& state, const Pod& pod, const cluster::Ledger::Entry& e
         return rules.settle(room, victims) && victims.empty();
       });
   if (!plan) return false;
-  Fence& room = plan->room;
-  room.kind = Fence::Kind::claim;
-  room.team = standing.team;
-  room.priority = pod.priority;
-  room.until = state.now + kRenewClaim;
-  room.borrows = !state.is_entitled(pod, standing);
-  room.purpose = "pod " + pod.ref.full_name() + ", for which the scheduler has preempted";
   state.unfence(pod.ref.uid);
-  state.fences.put(pod.ref.uid, std::move(room));
+  state.keep_for(pod, standing, std::move(plan->room), Fence::Kind::claim, state.now + kRenewClaim,
+                 "for which the scheduler has preempted");
   state.waiting.room_on(pod.nominated_node);
   return true;
 }

@@ -179,9 +179,9 @@ void Engine::State::serve_queue() {
     wake_vetoed(*this, gains);
     Entries changed;
     for (const std::string& node : gains.nodes) changed.push_back(ledger.entry(node));
-    const auto has_room = [](const auto* entry) {
-      return entry != nullptr &&
-             (entry->tentative > 0 || free_micro(*entry->state.node, entry->state.usage) > 0);
+    const auto has_room = [&](const auto* entry) {
+      return entry != nullptr && (ledger.gists()[entry->order].has_tentative ||
+                                  free_micro(*entry->state.node, entry->state.usage) > 0);
     };
     for (auto places = first_of_each_line(*this); !places.empty();) {
       const Place place = places.extract(places.begin()).value();

@@ -1,9 +1,4 @@
 // Holds a pod against nodes. Every verb goes through `judge`, and every grant through `take`.
-#include <cmath>
-#include <limits>
-
-#include <boost/sort/pdqsort/pdqsort.hpp>
-
 #include "state.hpp"
 
 namespace slicefit::engine {
@@ -48,45 +43,6 @@ placement::Verdict beside_obstacles(Engine::State& state, placement::Scorer::Rou
 }
 
 }  // namespace
-
-bool better(const Candidate& a, const Candidate& b) {
-  const auto key = [](const Candidate& candidate) {
-    return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.on_home,
-                      candidate.crowded, candidate.hot, candidate.verdict.cost,
-                      candidate.verdict.left_micro, candidate.order, candidate.position);
-  };
-  return key(a) < key(b);
-}
-
-std::vector<std::size_t> best_first(std::span<const Candidate> candidates) {
-  // The order of `better`, packed into one number that can be sorted without branches.
-  constexpr int kPositionBits = 20;
-  std::vector<__uint128_t> keys;
-  keys.reserve(candidates.size());
-  for (const Candidate& each : candidates) {
-    if (each.verdict.refusal) continue;
-    __uint128_t key = (each.contested ? 8U : 0U) | (each.on_home ? 4U : 0U) |
-                      (each.crowded ? 2U : 0U) | (each.hot ? 1U : 0U);
-    const auto append = [&](std::int64_t value, int bits) {
-      key = key << bits | static_cast<std::uint64_t>(
-                              std::clamp<std::int64_t>(value, 0, (std::int64_t{1} << bits) - 1));
-    };
-    const double nano_cards = std::clamp(each.verdict.cost, -7e7, 7e7) * 1e9;
-    append(static_cast<std::int64_t>(nano_cards + std::copysign(0.5, nano_cards)) +
-               (std::int64_t{1} << 56),
-           57);
-    append(each.verdict.left_micro, 27);
-    append(each.order, 20);
-    append(static_cast<std::int64_t>(each.position), kPositionBits);
-    keys.push_back(key);
-  }
-  boost::sort::pdqsort_branchless(keys.begin(), keys.end());
-  std::vector<std::size_t> positions;
-  positions.reserve(keys.size());
-  for (const __uint128_t key : keys)
-    positions.push_back(static_cast<std::size_t>(key) % (1U << kPositionBits));
-  return positions;
-}
 
 tenancy::Standing Engine::State::standing_of(const cluster::Pod& pod) const {
   tenancy::Standing standing = tenancy::standing_of(pod, options.tenancy);
@@ -156,18 +112,27 @@ std::set<std::string> Engine::State::crowded_nodes(const cluster::Pod& pod,
 std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
                                             const tenancy::Standing& standing,
                                             std::span<const Ledger::Entry* const> entries) {
+  std::vector<Candidate> candidates(entries.size());
+  for (std::size_t at = 0; at < entries.size(); ++at) {
+    if (entries[at] != nullptr)
+      candidates[at] = {entries[at], static_cast<std::uint32_t>(entries[at]->order)};
+  }
+  return judge(pod, standing, std::move(candidates));
+}
+
+std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
+                                            const tenancy::Standing& standing,
+                                            std::vector<Candidate> candidates) {
   const cluster::Holding* own = ledger.holding(pod.ref.uid);
   const Ledger::Entry* own_entry = own != nullptr ? ledger.entry(own->node) : nullptr;
   const Allowance allowance = allowance_for(pod, standing);
   std::unordered_map<base::Fingerprint, std::optional<Refusal>> by_quota;
   const std::set<std::string> crowded = crowded_nodes(pod, standing);
   auto round = scorer.round(standing.request);
-  Scores::Row& known = scores.row(standing.request, entries.size(), ledger.nodes_seen());
+  Scores::Row& known = scores.row(standing.request, candidates.size(), ledger.nodes_seen());
   const bool has_obstacles = !fences.all().empty() || !rivals.empty() || !hot_cards.empty();
-  std::vector<Candidate> candidates;
-  candidates.reserve(entries.size());
-  for (const Ledger::Entry* entry : entries) {
-    Candidate& candidate = candidates.emplace_back(Candidate{candidates.size(), entry});
+  for (Candidate& candidate : candidates) {
+    const Ledger::Entry* entry = candidate.entry;
     placement::Verdict& verdict = candidate.verdict;
     if (standing.refusal || entry == nullptr) {
       if (!standing.request.asks.empty()) {
@@ -175,11 +140,11 @@ std::vector<Candidate> Engine::State::judge(const cluster::Pod& pod,
       }
       continue;
     }
-    candidate.order = static_cast<std::uint32_t>(entry->order);
+    const Ledger::Gist& gist = ledger.gists()[candidate.order];
     candidate.crowded = !crowded.empty() && crowded.contains(entry->state.node->name);
     verdict = entry == own_entry ? round.verdict(view_for(*entry, pod, false))
-                                 : known.verdict(entry->order, entry->state, round);
-    if (verdict.refusal && entry->tentative > 0) {
+                                 : known.verdict(candidate.order, gist.state, entry->state, round);
+    if (verdict.refusal && gist.has_tentative) {
       verdict = round.verdict(view_for(*entry, pod, true));
       candidate.contested = true;
     }

@@ -50,7 +50,7 @@ Rescored Reprice::rescore(const placement::PricesPtr& prices) const {
     auto round = scorer.round(request);
     Scores::Row& row = result.scores->row(request, nodes.size(), orders.back() + 1);
     for (std::size_t at = 0; at < nodes.size(); ++at)
-      std::ignore = row.verdict(orders[at], nodes[at], round);
+      std::ignore = row.verdict(orders[at], nodes[at].fingerprint, nodes[at], round);
     row.idle_epochs_ = idle_epochs + 1;
   }
   return result;

@@ -14,12 +14,13 @@ class Scores {
  public:
   class Row {
    public:
-    /// `order` is the node's in the ledger.
-    [[nodiscard]] placement::Verdict verdict(std::size_t order, const cluster::NodeState& state,
+    /// `order` is the node's in the ledger. `state` is read only if its `fingerprint` is new.
+    [[nodiscard]] placement::Verdict verdict(std::size_t order, base::Fingerprint fingerprint,
+                                             const cluster::NodeState& state,
                                              placement::Scorer::Round& round) {
       if (order >= cells_.size()) return round.verdict(state);
       Cell& cell = cells_[order];
-      if (cell.state != state.fingerprint) cell = {state.fingerprint, round.verdict(state)};
+      if (cell.state != fingerprint) cell = {fingerprint, round.verdict(state)};
       return cell.verdict;
     }
 

@@ -11,6 +11,7 @@
 #include "slicefit/engine/engine.hpp"
 #include "slicefit/placement/scorer.hpp"
 
+#include "candidate.hpp"
 #include "directory.hpp"
 #include "fences.hpp"
 #include "pricing.hpp"
@@ -62,18 +63,6 @@ struct Fenced {
   std::vector<const Fence*> homes{};  ///< Those that it may borrow if it has to.
 };
 
-/// One offered node, as it stands for one pod.
-struct Candidate {
-  std::size_t position = 0;
-  const cluster::Ledger::Entry* entry = nullptr;
-  placement::Verdict verdict{};
-  std::uint32_t order = std::numeric_limits<std::uint32_t>::max();  ///< The entry's.
-  bool contested = false;  ///< It fits only if a tentative hold gives way.
-  bool crowded = false;    ///< The pod's workload spans too few nodes, and this is one of them.
-  bool on_home = false;    ///< It fits only in the place of a guaranteed shape.
-  bool hot = false;        ///< It fits only on a card that measures hot.
-};
-
 /// The cards of one node that one pod is to keep off.
 struct Shunned {
   hardware::CardSet rivals = 0;  ///< An app that it is kept apart from has a share there.
@@ -82,12 +71,6 @@ struct Shunned {
   /// Makes them look taken.
   void close(cluster::Usage& usage, bool also_hot) const;
 };
-
-/// Better first: fitting, uncontested, off any home, not crowded, not hot, cheaper, fuller, seen
-/// earlier.
-[[nodiscard]] bool better(const Candidate& a, const Candidate& b);
-/// The positions of those that fit, in that order.
-[[nodiscard]] std::vector<std::size_t> best_first(std::span<const Candidate> candidates);
 
 /// A pod that kube-scheduler is evicting others for.
 struct Preemption {
@@ -165,6 +148,8 @@ struct Engine::State {
   [[nodiscard]] static cluster::Holding holding_for(const cluster::Pod& pod,
                                                     const tenancy::Standing& standing,
                                                     std::string node, cluster::HoldState state);
+  /// Sets what follows from the settings of teams and classes.
+  static void assign(cluster::Holding& holding, const tenancy::Standing& standing);
 
   // ranking.cpp
 
@@ -182,6 +167,10 @@ struct Engine::State {
   [[nodiscard]] std::vector<Candidate> judge(
       const cluster::Pod& pod, const tenancy::Standing& standing,
       std::span<const cluster::Ledger::Entry* const> entries);
+  /// The same for candidates that have their entry and order.
+  [[nodiscard]] std::vector<Candidate> judge(const cluster::Pod& pod,
+                                             const tenancy::Standing& standing,
+                                             std::vector<Candidate> candidates);
   /// The nodes of the pod's fellow replicas, while they are fewer than its class asks for.
   [[nodiscard]] std::set<std::string> crowded_nodes(const cluster::Pod& pod,
                                                     const tenancy::Standing& standing) const;
@@ -242,6 +231,9 @@ struct Engine::State {
 
   /// False if the pod can evict nobody at all, which is quick to tell.
   [[nodiscard]] bool has_right_to_evict(const cluster::Pod& pod);
+  /// Fences `room` for a waiting pod. `when` ends the sentence that says why.
+  void keep_for(const cluster::Pod& pod, const tenancy::Standing& standing, Fence room,
+                Fence::Kind kind, Instant until, std::string_view when);
   /// Evicts for the pods if that admits them, and claims the room. Nothing if it would not.
   std::optional<Evict> claim_room(const Members& members, bool may_evict);
   /// False if no more room may be kept in this way.

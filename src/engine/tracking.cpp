@@ -103,15 +103,20 @@ void Engine::State::nodes_changed(const std::string& node) {
 cluster::Holding Engine::State::holding_for(const cluster::Pod& pod,
                                             const tenancy::Standing& standing, std::string node,
                                             HoldState state) {
-  return {.owner = pod.ref,
-          .node = std::move(node),
-          .state = state,
-          .request = standing.request,
-          .team = standing.team,
-          .priority = pod.priority,
-          .workload = standing.workload,
-          .shape = standing.shape != nullptr ? standing.shape->name : "",
-          .pinned = !standing.preemptible};
+  cluster::Holding holding{.owner = pod.ref,
+                           .node = std::move(node),
+                           .state = state,
+                           .request = standing.request,
+                           .priority = pod.priority};
+  assign(holding, standing);
+  return holding;
+}
+
+void Engine::State::assign(cluster::Holding& holding, const tenancy::Standing& standing) {
+  holding.team = standing.team;
+  holding.workload = standing.workload;
+  holding.shape = standing.shape != nullptr ? standing.shape->name : "";
+  holding.pinned = !standing.preemptible;
 }
 
 void Engine::State::hold_as_bound(const cluster::Pod& pod) {

@@ -13,7 +13,7 @@ using Column = std::vector<double>;
 /// The odds, as a natural logarithm, from which a cause is named: 5 to 1.
 constexpr double kLeastLogOdds = 1.61;
 /// On each side of a cue, at loads that the other side has too.
-constexpr double kLeastSamples = 4;
+constexpr double kLeastCueSamples = 4;
 constexpr std::size_t kSamplesPerBand = 40;
 constexpr std::size_t kMostBands = 8;
 constexpr int kRounds = 12;
@@ -191,10 +191,11 @@ class Density {
 std::optional<Slowdown> weigh(const Explained& explained, const Column& latency, const Cue& cue,
                               double least_ratio) {
   const auto held = static_cast<double>(std::ranges::count(cue, true));
-  if (std::min(held, static_cast<double>(cue.size()) - held) < kLeastSamples) return std::nullopt;
+  if (std::min(held, static_cast<double>(cue.size()) - held) < kLeastCueSamples)
+    return std::nullopt;
   Column own_part(cue.begin(), cue.end());
   explained.remove_from(own_part);
-  if (dot(own_part, own_part) < kLeastSamples / 2) return std::nullopt;
+  if (dot(own_part, own_part) < kLeastCueSamples / 2) return std::nullopt;
 
   const Adjusted adjusted = adjust(explained, latency, cue, own_part);
   const Density usual(adjusted.latency, cue);

@@ -64,16 +64,16 @@ cluster::Pod pending_pod(const Field& call) {
 NodesCall parse_nodes_call(std::string_view body) {
   const Document json = parse_json(body, "body");
   const Field root = json.root();
-  NodesCall call{.pod = pending_pod(root)};
+  NodesCall call{.pod = pending_pod(root), .storage = json.storage()};
   if (const Field names = member(root, "NodeNames"); names.present()) {
-    call.nodes = node_list(names).required_texts();
+    call.nodes = node_list(names).required_views();
     return call;
   }
   const Field nodes = member(root, "Nodes");
   if (!nodes.present()) throw root.error("has neither NodeNames nor Nodes");
   call.objects.emplace();
   for (const Field& node : node_list(nodes["items"]).items()) {
-    call.nodes.push_back(node["metadata"]["name"].required_text());
+    call.nodes.push_back(node["metadata"]["name"].required_view());
     call.objects->push_back(node.json());
   }
   return call;

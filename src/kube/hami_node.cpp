@@ -86,7 +86,7 @@ void read_mode(const Field& entry, Card& card) {
 }
 
 /// HAMi leaves out every value that is zero or false.
-Card read_card(const Field& entry, const hardware::Catalogue& catalogue) {
+Card read_hami_card(const Field& entry, const hardware::Catalogue& catalogue) {
   Card card =
       cluster::make_card(entry["id"].required_text(), entry["type"].required_text(), catalogue);
   if (card.uuid.find_first_of(",:;") != std::string::npos) {
@@ -153,7 +153,8 @@ void read_hami_gpus(const Field& object, NodeContext& context, cluster::Node& no
   std::ranges::sort(entries, {}, [](const Field& entry) {
     return std::pair(entry["index"].integer(0, 1'000'000, 0), entry["id"].text());
   });
-  for (const Field& entry : entries) add_card(read_card(entry, *context.catalogue), entry, node);
+  for (const Field& entry : entries)
+    add_card(read_hami_card(entry, *context.catalogue), entry, node);
   for (const std::string& uuid : base::split(annotations["hami.io/device-cordon"].text(), ",")) {
     const auto card = std::ranges::find(node.cards, uuid, &Card::uuid);
     if (card != node.cards.end()) cordon(*card, "it is listed in hami.io/device-cordon");

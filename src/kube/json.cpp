@@ -206,9 +206,9 @@ std::string_view Field::view() const {
   return std::bit_cast<element>(element_).get_string().value_unsafe();
 }
 
-std::string Field::required_text() const {
+std::string_view Field::required_view() const {
   if (view().empty()) throw error("missing");
-  return text();
+  return view();
 }
 
 bool Field::flag(bool fallback) const {
@@ -246,8 +246,8 @@ std::vector<Field> Field::items() const {
   return result;
 }
 
-std::vector<std::string> Field::required_texts() const {
-  std::vector<std::string> result;
+std::vector<std::string_view> Field::required_views() const {
+  std::vector<std::string_view> result;
   result.reserve(size());
   if (!present()) return result;
   for (const element item : simdjson::dom::array(std::bit_cast<element>(element_))) {
@@ -255,7 +255,7 @@ std::vector<std::string> Field::required_texts() const {
     if (item.get(text) == simdjson::SUCCESS && !text.empty()) {
       result.emplace_back(text);
     } else {
-      result.push_back(Field(parsed_, std::bit_cast<Element>(item)).required_text());
+      result.push_back(Field(parsed_, std::bit_cast<Element>(item)).required_view());
     }
   }
   return result;

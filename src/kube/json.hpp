@@ -38,15 +38,16 @@ class Field {
 
   [[nodiscard]] std::string_view view() const;
   [[nodiscard]] std::string text() const { return std::string(view()); }
-  [[nodiscard]] std::string required_text() const;
+  [[nodiscard]] std::string_view required_view() const;
+  [[nodiscard]] std::string required_text() const { return std::string(required_view()); }
   [[nodiscard]] bool flag(bool fallback) const;
   [[nodiscard]] std::int64_t integer(std::int64_t least, std::int64_t most,
                                      std::optional<std::int64_t> fallback = {}) const;
   /// How many items it has.
   [[nodiscard]] std::size_t size() const;
   [[nodiscard]] std::vector<Field> items() const;
-  /// The `required_text` of each item.
-  [[nodiscard]] std::vector<std::string> required_texts() const;
+  /// The `required_view` of each item.
+  [[nodiscard]] std::vector<std::string_view> required_views() const;
   /// By key.
   [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
 
@@ -72,6 +73,8 @@ class Document {
   explicit Document(std::shared_ptr<const Parsed> parsed) : parsed_(std::move(parsed)) {}
 
   [[nodiscard]] Field root() const;
+  /// Keeps the views of its fields valid.
+  [[nodiscard]] std::shared_ptr<const void> storage() const { return parsed_; }
 
  private:
   std::shared_ptr<const Parsed> parsed_;

@@ -18,23 +18,23 @@ namespace slicefit::net {
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::system_clock;
+using WallClock = std::chrono::system_clock;
 
 constexpr auto kRereadFiles = 1min;
 constexpr auto kPluginTimeout = 30s;
 constexpr auto kRenewEarly = 10s;
 
 /// An RFC 3339 time. One that cannot be read counts as never: a 401 then renews the credentials.
-Clock::time_point parse_time(const std::string& text) {
+WallClock::time_point parse_time(const std::string& text) {
   std::tm fields{};
   const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &fields);
-  if (rest == nullptr) return Clock::time_point::max();
+  if (rest == nullptr) return WallClock::time_point::max();
   rest += std::strspn(rest, ".0123456789");
   strptime(rest, "%z", &fields);
   const long offset = fields.tm_gmtoff;
   const std::time_t seconds = timegm(&fields) - offset;
-  return Clock::from_time_t(
-      std::clamp<std::time_t>(seconds, 0, Clock::to_time_t(Clock::time_point::max()) - 1));
+  return WallClock::from_time_t(
+      std::clamp<std::time_t>(seconds, 0, WallClock::to_time_t(WallClock::time_point::max()) - 1));
 }
 
 void run_plugin(const Connection& connection, const ExecPlugin& plugin, Credentials& out) {
@@ -72,7 +72,7 @@ Credentials fetch(const Connection& connection) {
   const auto reread = [&](const std::filesystem::path& file, std::string& into) {
     if (file.empty()) return;
     into = base::read_text(file, base::kMiB);
-    fresh.renew_at = Clock::now() + kRereadFiles;
+    fresh.renew_at = WallClock::now() + kRereadFiles;
   };
   reread(connection.token_file, fresh.token);
   reread(connection.certificate_file, fresh.certificate_pem);
@@ -91,7 +91,7 @@ Credentials fetch(const Connection& connection) {
 
 std::shared_ptr<const Credentials> CredentialSource::get() {
   const std::scoped_lock lock(mutex_);
-  if (!current_ || Clock::now() >= current_->renew_at) {
+  if (!current_ || WallClock::now() >= current_->renew_at) {
     current_ = std::make_shared<const Credentials>(fetch(connection_));
   }
   return current_;

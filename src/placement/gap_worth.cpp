@@ -11,7 +11,7 @@ constexpr std::size_t kMaxSizes = 64;
 constexpr double kConvexPart = 0.1;
 constexpr double kConvexity = 0.3;
 /// The sum of the differences in share up to which two mixes count as one.
-constexpr double kSameMix = 0.04;
+constexpr double kSameShareMix = 0.04;
 
 SizeMix shares_of(const SizeMix& mix) {
   SizeMix shares = coarsened(mix, kMaxSizes);
@@ -38,7 +38,7 @@ bool GapWorth::suits(const SizeMix& mix) const {
     if (known == shares_.end()) return false;
     distance += std::abs(share - known->second);
   }
-  return distance < kSameMix;
+  return distance < kSameShareMix;
 }
 
 }  // namespace slicefit::placement

@@ -31,7 +31,7 @@ constexpr std::size_t kMaxLayouts = 5'000;
 constexpr int kMaxSweeps = 200;
 constexpr double kSettled = 1e-6;
 /// The sum of the differences in share up to which two mixes count as one.
-constexpr double kSameMix = 0.08;
+constexpr double kSameProfileMix = 0.08;
 
 /// The slices in use, and above them the starts of the instances.
 using Layout = std::uint32_t;
@@ -173,7 +173,7 @@ bool MigWorth::suits(const std::vector<double>& asked) const {
     if (shares[at] > 2 * shares_[at] + kNoticeableShare) return false;
     distance += std::abs(shares[at] - shares_[at]);
   }
-  return distance < kSameMix;
+  return distance < kSameProfileMix;
 }
 
 }  // namespace slicefit::placement

@@ -20,7 +20,7 @@ constexpr double kMeanLifeSeconds = 3'600;
 constexpr double kLifeSigma = 1.2;
 
 /// One kind of pod. Its CPUs are drawn from half to one and a half times these.
-struct Work {
+struct WorkKind {
   double weight;
   int cards;
   int milli;
@@ -47,12 +47,12 @@ constexpr std::array<std::string_view, 8> kCubeMesh{"01122000", "10210200", "120
                                                     "20000112", "02001021", "00101202", "00012120"};
 
 /// One kind of node, with the work that is meant for it.
-struct Pool {
+struct NodePool {
   std::string row;  ///< Of the node file, after the name.
-  std::vector<Work> work;
+  std::vector<WorkKind> work;
 };
 
-Pool fractional_pool() {
+NodePool fractional_pool() {
   return {"64000,524288,8,L40S,,",
           {{6, 1, 100, 1},
            {10, 1, 180, 1},
@@ -66,7 +66,7 @@ Pool fractional_pool() {
            {2, 2, 1000, 12}}};
 }
 
-Pool mig_pool(std::string_view mix) {
+NodePool mig_pool(std::string_view mix) {
   const auto& w = std::ranges::find(kMixes, mix, &Mix::name)->weights;
   return {"256000,2097152,8,A100-80GB,,dynamic",
           {{w[0], 1, 0, 1, "1g.10gb"},
@@ -77,7 +77,7 @@ Pool mig_pool(std::string_view mix) {
            {w[5], 1, 0, 7, "7g.80gb"}}};
 }
 
-Pool training_pool(std::string_view links) {
+NodePool training_pool(std::string_view links) {
   const std::string_view model = links == "dgx1"      ? "V100-32GB"
                                  : links == "bridged" ? "A100-80GB"
                                                       : "H100-80GB";
@@ -86,16 +86,16 @@ Pool training_pool(std::string_view links) {
 }
 
 /// Node i is of pool i, in turn.
-std::vector<Pool> pools_of(const Recipe& recipe) {
+std::vector<NodePool> pools_of(const Recipe& recipe) {
   if (recipe.workload == "fractional") return {fractional_pool()};
   if (recipe.workload == "mig") return {mig_pool(recipe.mix)};
   if (recipe.workload == "training") return {training_pool(recipe.links)};
-  Pool fast = training_pool("nvswitch");
-  for (Work& work : fast.work) work.models = work.cards >= 4 ? "H100-80GB" : "";
+  NodePool fast = training_pool("nvswitch");
+  for (WorkKind& work : fast.work) work.models = work.cards >= 4 ? "H100-80GB" : "";
   return {fast, fractional_pool(), mig_pool(recipe.mix), training_pool("bridged")};
 }
 
-PodRow draw_pod(const Work& work, Random& random) {
+PodRow draw_pod(const WorkKind& work, Random& random) {
   const auto halves = static_cast<double>(1 + random.below(3));
   const auto cpu_milli = static_cast<std::int64_t>(work.cpus * halves * 500);
   cluster::Ask ask{.count = work.cards, .memory_milli = work.milli % cluster::kCardMilli};
@@ -107,7 +107,7 @@ PodRow draw_pod(const Work& work, Random& random) {
   return row;
 }
 
-double cards_of(const Work& work, const cluster::Node& node) {
+double cards_of(const WorkKind& work, const cluster::Node& node) {
   if (work.profile.empty()) return work.cards * work.milli / 1000.0;
   const cluster::Card& card = node.cards.front();
   return cluster::in_cards(mig_partition(card, require_profile(card, work.profile), 0).size_micro);
@@ -141,7 +141,7 @@ hardware::Topology made_up_links(std::string_view name, std::size_t cards) {
 }
 
 Generated generate(const Recipe& recipe, const hardware::Catalogue& catalogue) {
-  const std::vector<Pool> pools = pools_of(recipe);
+  const std::vector<NodePool> pools = pools_of(recipe);
   std::string rows = "sn,cpu_milli,memory_mib,gpu,model,topology,mig\n";
   for (std::size_t node = 0; node < recipe.nodes; ++node) {
     rows += fmt::format("node-{},{}\n", node + 1, pools[node % pools.size()].row);
@@ -150,16 +150,16 @@ Generated generate(const Recipe& recipe, const hardware::Catalogue& catalogue) {
                                [](const std::string& name) { return made_up_links(name, 8); }),
                    {}};
   // Each pool's work comes at the rate that loads its own nodes.
-  std::vector<const Work*> kinds;
+  std::vector<const WorkKind*> kinds;
   std::vector<double> rates;
   for (std::size_t at = 0; at < std::min(pools.size(), recipe.nodes); ++at) {
     const std::size_t nodes = (recipe.nodes - at + pools.size() - 1) / pools.size();
     const auto cards = static_cast<double>(nodes * result.nodes[at]->cards.size());
     double weighted_cards = 0;
-    for (const Work& work : pools[at].work) {
+    for (const WorkKind& work : pools[at].work) {
       weighted_cards += work.weight * cards_of(work, *result.nodes[at]);
     }
-    for (const Work& work : pools[at].work) {
+    for (const WorkKind& work : pools[at].work) {
       kinds.push_back(&work);
       rates.push_back(recipe.load * cards * work.weight / weighted_cards / kMeanLifeSeconds);
     }

@@ -12,7 +12,7 @@ namespace {
 using engine::Cause;
 using engine::Eviction;
 
-constexpr std::chrono::seconds kCallTime{10};
+constexpr std::chrono::seconds kEvictionTime{10};
 
 kube::Warning event_for(const Eviction& eviction, const std::string& gain) {
   const auto event = [&](const char* reason, std::string_view why) {
@@ -33,7 +33,7 @@ kube::Warning event_for(const Eviction& eviction, const std::string& gain) {
 
 /// Gives why the pod stays, if it does. With 404 or 409 it has gone already.
 std::string ask(net::Client& api, const Eviction& eviction, bool dry_run, bool& by_us) {
-  const auto response = api.send(kube::eviction_request(eviction.pod, dry_run), kCallTime);
+  const auto response = api.send(kube::eviction_request(eviction.pod, dry_run), kEvictionTime);
   by_us = response.ok();
   return by_us || response.status == 404 || response.status == 409 ? ""
                                                                    : kube::failure_of(response);
@@ -66,7 +66,8 @@ void evict(const engine::Evict& effect, Core& core, net::Client& api, Metrics& m
     spdlog::info("pod {}: {}", base::printable(each.pod.full_name()),
                  base::printable(event.message));
     metrics.count(Metrics::Counter::evictions, std::string(to_string(each.cause)));
-    const auto response = api.send(warning_request(event, base::seconds_since_1970()), kCallTime);
+    const auto response =
+        api.send(warning_request(event, base::seconds_since_1970()), kEvictionTime);
     if (!response.ok()) spdlog::warn("cannot leave an event: {}", kube::failure_of(response));
   }
 }

@@ -13,7 +13,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 /// Short enough for another try within the deadline.
-constexpr std::chrono::seconds kCallTime{3};
+constexpr std::chrono::seconds kLeaseCallTime{3};
 
 }  // namespace
 
@@ -29,7 +29,7 @@ void Leadership::run(const std::stop_token& stop) {
        base::pause(stop, wait) && !elector_.is_over(Clock::now());) {
     const auto sent = Clock::now();
     const base::HttpRequest request = elector_.next_request(base::seconds_since_1970());
-    const base::HttpResponse response = api_.send(request, kCallTime);
+    const base::HttpResponse response = api_.send(request, kLeaseCallTime);
     wait = elector_.on_response(response, sent, Clock::now());
     deadline_ = elector_.deadline();
     should_yield_ = elector_.should_yield();
@@ -51,7 +51,7 @@ void Leadership::resign(bool release) {
   deadline_ = Clock::time_point::min();
   const auto request =
       release ? elector_.release_request(base::seconds_since_1970()) : std::nullopt;
-  if (request && api_.send(*request, kCallTime).ok()) spdlog::info("released the Lease");
+  if (request && api_.send(*request, kLeaseCallTime).ok()) spdlog::info("released the Lease");
 }
 
 }  // namespace slicefit::server

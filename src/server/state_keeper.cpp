@@ -12,7 +12,7 @@ using engine::Engine;
 using engine::Instant;
 
 constexpr std::chrono::seconds kSaveEvery{20};
-constexpr std::chrono::seconds kCallTime{5};
+constexpr std::chrono::seconds kStateCallTime{5};
 
 }  // namespace
 
@@ -31,7 +31,7 @@ StateKeeper::StateKeeper(kube::StatePlace place, Core& core, NeighbourWatch& nei
       }) {}
 
 bool StateKeeper::load() {
-  const auto response = api_.send(get_state_request(place_), kCallTime);
+  const auto response = api_.send(get_state_request(place_), kStateCallTime);
   if (response.status == 404) return true;
   try {
     if (!response.ok()) throw base::InputError(kube::failure_of(response));
@@ -51,7 +51,7 @@ void StateKeeper::save() {
       neighbours_.kept_apart()};
   const base::HttpRequest request = save_state_request(place_, state);
   if ((state.past_use.empty() && state.apart.empty()) || request.body == saved_) return;
-  const auto response = api_.send(request, kCallTime);
+  const auto response = api_.send(request, kStateCallTime);
   if (response.ok()) saved_ = request.body;
   if (!response.ok())
     spdlog::warn("cannot save ConfigMap {}/{}: {}", place_.ns, place_.name,

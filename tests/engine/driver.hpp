@@ -12,7 +12,7 @@ namespace slicefit::test {
 class Driver {
  public:
   explicit Driver(const std::vector<cluster::NodePtr>& all, engine::Options options = {})
-      : engine(std::move(options)) {
+      : engine(std::move(options)), nodes_(all) {
     for (const auto& each : all) names.push_back(each->name);
     engine.replace_nodes(all);
     engine.replace_pods({}, now, now);
@@ -52,7 +52,7 @@ class Driver {
 
   engine::Engine engine;
   engine::Instant now{std::chrono::hours(1)};
-  std::vector<std::string> names;
+  std::vector<std::string_view> names;
   engine::WriteBinding last_binding;
   std::vector<engine::Settle> settles;
   std::vector<engine::Eviction> evictions;
@@ -72,6 +72,7 @@ class Driver {
   }
 
  private:
+  std::vector<cluster::NodePtr> nodes_;  ///< Own the names.
   std::vector<std::string> woken_;
 };
 

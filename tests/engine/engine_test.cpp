@@ -7,6 +7,7 @@ using namespace slicefit;
 using namespace slicefit::engine;
 using namespace slicefit::test;
 using Names = std::vector<std::string>;
+using Offered = std::vector<std::string_view>;
 
 namespace {
 
@@ -129,8 +130,22 @@ TEST_CASE("pods are woken by priority, once, and only for room that they fit") {
   cluster.engine.remove_pod("x", cluster.now);
   CHECK(cluster.wait() == Names{"urgent", "small"});
   // The scheduler keeps it off that node, for a reason of its own.
-  std::ignore = cluster.engine.filter(urgent, Names{"elsewhere"}, cluster.now, cluster.now);
+  std::ignore = cluster.engine.filter(urgent, Offered{"elsewhere"}, cluster.now, cluster.now);
   CHECK(cluster.wait().empty());
+}
+
+TEST_CASE("a hold that changes cards at its bind wakes the pod that fits its old one") {
+  Driver cluster(nodes({"a,2,A30"}));
+  cluster.run(pod("leaves", {share(20'000)}));
+  cluster.run(pod("stays", {share(4'000)}));
+  cluster::Pod urgent = pod("urgent", {share(12'000)});
+  urgent.priority = 5;
+  cluster.filter(urgent);
+  CHECK(cluster.filter(pod("waits", {whole()})).passed.empty());
+  cluster.engine.remove_pod("leaves", cluster.now);
+  CHECK(cluster.wait().empty());
+  std::ignore = cluster.engine.begin_bind(urgent.ref, "a");
+  CHECK(cluster.wait() == Names{"waits"});
 }
 
 TEST_CASE("a quota counts fractions, and wakes its pods when it has room") {
@@ -176,14 +191,14 @@ TEST_CASE("victims are awaited only on the node that the scheduler chose") {
   cluster::Pod urgent = pod("urgent", {whole()});
   CHECK(cluster.engine.preempt(urgent, {{"a", {"a1"}}, {"b", {"b1"}}}, cluster.now).size() == 2);
   urgent.nominated_node = "a";
-  CHECK(cluster.engine.filter(urgent, Names{"b"}, cluster.now, cluster.now).refused.size() == 1);
+  CHECK(cluster.engine.filter(urgent, Offered{"b"}, cluster.now, cluster.now).refused.size() == 1);
 }
 
 TEST_CASE("a pod is not woken for a node that the scheduler does not offer it") {
   Driver cluster(nodes({"a,1,A30", "b,1,A30"}));
   for (const char* name : {"a1", "b1"}) cluster.run(pod(name, {whole()}));
   std::ignore =
-      cluster.engine.filter(pod("p", {whole()}), Names{"a", "new"}, cluster.now, cluster.now);
+      cluster.engine.filter(pod("p", {whole()}), Offered{"a", "new"}, cluster.now, cluster.now);
   cluster.engine.remove_pod("b1", cluster.now);
   CHECK(cluster.wait().empty());
   cluster.engine.put_node(node("new,1,A30"));
@@ -262,7 +277,7 @@ TEST_CASE("on many nodes, remembered verdicts rank as fresh ones do") {
     const std::vector<std::size_t> ranked = cluster.engine.prioritize(next, cluster.names);
     // Too few at a time to be remembered.
     for (std::size_t from = 0; from + 40 <= ranked.size(); from += 39) {
-      std::vector<std::string> names;
+      Offered names;
       for (const std::size_t position : std::span(ranked).subspan(from, 40))
         names.push_back(cluster.names[position]);
       const auto fresh = cluster.engine.prioritize(next, names);

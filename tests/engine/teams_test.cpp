@@ -91,8 +91,9 @@ Cost cost_of(const std::vector<Pod>& victims) {
 }
 
 /// Tries every subset of all pods, and counts memory by card.
-std::optional<Cost> cheapest_by_brute_force(const std::vector<Pod>& running, const Names& cards,
-                                            std::int64_t card_mib, const Pod& newcomer) {
+std::optional<Cost> cheapest_by_brute_force(const std::vector<Pod>& running,
+                                            engine::NodeNames cards, std::int64_t card_mib,
+                                            const Pod& newcomer) {
   const cluster::Ask& ask = newcomer.request.asks.front();
   std::optional<Cost> best;
   for (std::size_t subset = 0; subset < std::size_t{1} << running.size(); ++subset) {
@@ -106,8 +107,8 @@ std::optional<Cost> cheapest_by_brute_force(const std::vector<Pod>& running, con
         used[each.node].at(each.devices.front().card_index) += each.request.asks.front().memory_mib;
       }
     }
-    const bool fits = std::ranges::any_of(cards, [&](const std::string& node) {
-      return std::ranges::count_if(used[node], [&](std::int64_t mib) {
+    const bool fits = std::ranges::any_of(cards, [&](std::string_view node) {
+      return std::ranges::count_if(used[std::string(node)], [&](std::int64_t mib) {
                return mib + ask.memory_mib <= card_mib;
              }) >= ask.count;
     });

@@ -184,7 +184,7 @@ class History {
     if (!held.empty()) return "the ledger has leaked " + *held.begin();
     for (const cluster::Pod& pod : pods) {
       if (pod.node.empty() &&
-          !fresh.prioritize(pod, std::vector<std::string>{"a", "b", "c"}).empty())
+          !fresh.prioritize(pod, std::vector<std::string_view>{"a", "b", "c"}).empty())
         return pod.ref.name + " fits, but is stranded";
     }
     return {};

@@ -112,7 +112,7 @@ void Replica::schedule(const Json& object, const std::function<void(Answer)>& do
   if (world_.now >= elector_.deadline() && world_.bug != Bug::writes_past_deadline)
     return done(Answer::error);
   const cluster::Pod pod = kube::parse_pod(object.dump());
-  std::vector<std::string> names;
+  std::vector<std::string_view> names;
   names.reserve(world_.nodes.size());
   for (const auto& node : world_.nodes) names.push_back(node->name);
   const engine::FilterReply reply = engine_.filter(pod, names, world_.now, world_.now);
@@ -121,7 +121,8 @@ void Replica::schedule(const Json& object, const std::function<void(Answer)>& do
   if (reply.passed.empty()) return done(Answer::unschedulable);
 
   // The scheduler may have reasons of its own for another node than our best.
-  later([this, pod, done, node = names[reply.passed[world_.random.below(reply.passed.size())]]] {
+  later([this, pod, done,
+         node = std::string(names[reply.passed[world_.random.below(reply.passed.size())]])] {
     const engine::BindStep step = engine_.begin_bind(pod.ref, node);
     const auto* binding = std::get_if<engine::WriteBinding>(&step);
     if (binding == nullptr)

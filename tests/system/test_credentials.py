@@ -92,6 +92,27 @@ class Credentials(ClusterTest):
         wait_for("a refusal", lambda: "certificate" in extender.process.output())
         self.assertEqual(extender.request("GET", "/readyz")[0], 503)
 
+    def test_no_failure_puts_a_token_in_the_log(self):
+        secret = "s3cret-t0ken"
+        (self.folder / "two-lines").write_text(f"{secret}\n{secret}")
+        cut_short = self.plugin({})
+        (self.folder / "answer.json").write_text('{"status": {"token": "%s"' % secret)
+        elsewhere = {"server": f"https://127.0.0.1:{free_port()}"}
+        for user, cluster, cause in (({"token": secret}, None, "HTTP 401"),
+                                     ({"token": secret}, elsewhere, "cannot list"),
+                                     ({"tokenFile": "two-lines"}, None, "line break"),
+                                     (cut_short, None, "printed no ExecCredential"),
+                                     ({"token": [secret]}, None, "not a valid kubeconfig"),
+                                     ({"client-key-data": f"{secret}!"}, None, "not base64")):
+            with self.subTest(cause):
+                process = Process(
+                    [SLICEFIT, "serve", "--log-level", "debug", "--listen", "127.0.0.1:0",
+                     "--kubeconfig", self.plane.kubeconfig("tried", user, cluster)],
+                    self.folder / f"{cause}.log")
+                self.plane.processes.append(process)
+                wait_for(cause, lambda: cause in process.output())
+                self.assertNotIn(secret, process.output())
+
     def test_the_role_allows_no_more_than_slicefit_needs(self):
         for verb, resource in (("delete", "pods"), ("create", "pods"), ("patch", "nodes"),
                                ("get", "secrets"), ("list", "configmaps")):

@@ -23,7 +23,13 @@ class Ledger {
     std::vector<const Holding*> holdings;
     std::vector<Seat> seats;  ///< One for each holding.
     std::size_t order = 0;    ///< When the node was first seen; the last tie-break.
-    int tentative = 0;        ///< How many of the holdings are.
+  };
+
+  /// What ranking reads of every node for every pod, apart from the entries so that it stays in
+  /// the processor's cache.
+  struct Gist {
+    base::Fingerprint state = 0;
+    bool has_tentative = false;
   };
 
   using Choice = std::function<bool(const Holding&)>;
@@ -48,8 +54,9 @@ class Ledger {
   /// The known nodes, in the order in which they were first seen.
   [[nodiscard]] const std::vector<const Entry*>& entries() const { return known_; }
 
-  /// One more than the highest `order` so far.
-  [[nodiscard]] std::size_t nodes_seen() const { return nodes_seen_; }
+  /// By `order`, for every node seen so far.
+  [[nodiscard]] const std::vector<Gist>& gists() const { return gists_; }
+  [[nodiscard]] std::size_t nodes_seen() const { return gists_.size(); }
 
   [[nodiscard]] const Holding* holding(const std::string& uid) const;
   [[nodiscard]] const Seat* seat_of(const std::string& uid) const;
@@ -87,7 +94,7 @@ class Ledger {
   std::map<std::pair<std::string, std::string>, int> replicas_;  ///< By workload and node.
   std::set<std::pair<Instant, std::string>> expiries_;
   std::set<std::size_t> changed_;
-  std::size_t nodes_seen_ = 0;
+  std::vector<Gist> gists_;
 };
 
 }  // namespace slicefit::cluster

@@ -63,11 +63,10 @@ class Engine {
 
   /// Passes the nodes where the pod fits, and holds the best one for it. `asked` is when the
   /// scheduler made this call, which bounds how long it can be told to wait.
-  [[nodiscard]] FilterReply filter(const cluster::Pod& pod, std::span<const std::string> nodes,
-                                   Instant asked, Instant now);
+  [[nodiscard]] FilterReply filter(const cluster::Pod& pod, NodeNames nodes, Instant asked,
+                                   Instant now);
   /// The positions of the nodes where the pod fits, best first.
-  [[nodiscard]] std::vector<std::size_t> prioritize(const cluster::Pod& pod,
-                                                    std::span<const std::string> nodes);
+  [[nodiscard]] std::vector<std::size_t> prioritize(const cluster::Pod& pod, NodeNames nodes);
   /// The nodes where evicting the victims is allowed and would make the pod fit, each with any
   /// further victims that this takes.
   [[nodiscard]] Victims preempt(const cluster::Pod& pod, const Victims& victims, Instant now);

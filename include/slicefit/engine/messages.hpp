@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -16,6 +19,8 @@
 namespace slicefit::engine {
 
 using cluster::Instant;
+
+using NodeNames = std::span<const std::string_view>;
 
 /// Nodes are given by their position in the list that was offered.
 struct FilterReply {

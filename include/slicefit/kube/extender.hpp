@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,7 +16,8 @@ namespace slicefit::kube {
 /// A filter or prioritize call.
 struct NodesCall {
   cluster::Pod pod{};
-  std::vector<std::string> nodes{};
+  std::shared_ptr<const void> storage{};  ///< Owns the text of `nodes`.
+  std::vector<std::string_view> nodes{};
   /// With `nodeCacheCapable: false`, each node's JSON, which the reply has to hand back.
   std::optional<std::vector<std::string>> objects{};
 };
