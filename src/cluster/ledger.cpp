@@ -38,6 +38,7 @@ void Ledger::count_priority(const Holding& held, int sign) {
 template <class Change>
 void Ledger::update(const std::string& node, Change change) {
   Entry& entry = entries_[node];
+  const base::Fingerprint before = entry.state.fingerprint;
   count(node, entry, -1);
   if (entry.state.node) changed_.insert(entry.order);
   if (change(entry)) {
@@ -51,6 +52,7 @@ void Ledger::update(const std::string& node, Change change) {
         entry.state.fingerprint,
         std::ranges::count(entry.holdings, HoldState::tentative, &Holding::state) > 0};
   }
+  changes_ += entry.state.fingerprint != before ? 1U : 0U;
   count(node, entry, +1);
   if (!entry.state.node && entry.holdings.empty()) entries_.erase(node);
 }

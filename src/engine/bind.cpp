@@ -35,6 +35,14 @@ WriteBinding start_write(Engine::State& state, Tracked& tracked) {
           tracked.pod.containers};
 }
 
+void note_decision(Engine::State& state, const cluster::Pod& pod,
+                   std::optional<placement::Terms> cost) {
+  const cluster::Holding& held = *state.ledger.holding(pod.ref.uid);
+  if (!held.record.empty())
+    state.diary.add(
+        DecisionView{pod.ref, size_label(held.request), held.node, held.record, cost, state.now});
+}
+
 /// Takes the pod's devices on the node, or says why not.
 std::optional<Refusal> take_for_binding(Engine::State& state, const cluster::Pod& pod,
                                         const std::string& node) {
@@ -49,6 +57,7 @@ std::optional<Refusal> take_for_binding(Engine::State& state, const cluster::Pod
   } else if (!refusal) {
     const auto outcome = state.take(pod, standing, candidate, HoldState::binding, std::nullopt);
     if (const auto* late = std::get_if<Refusal>(&outcome)) refusal = *late;
+    if (!refusal) note_decision(state, pod, std::get<placement::Placement>(outcome).cost);
   }
   if (refusal) state.wait_for_room(pod, standing, std::array{candidate});
   return refusal;
@@ -69,6 +78,7 @@ BindStep Engine::begin_bind(const cluster::PodRef& pod, const std::string& node)
   if (held != nullptr && held->state == HoldState::reserved && tracked.steered &&
       held->node == node) {
     set_state(state.ledger, pod.uid, HoldState::binding);
+    note_decision(state, tracked.pod, std::nullopt);
     return start_write(state, tracked);
   }
   if (held == nullptr || held->state <= HoldState::reserved) {

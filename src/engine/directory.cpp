@@ -1,5 +1,6 @@
 #include "directory.hpp"
 
+#include <algorithm>
 #include <bit>
 
 #include "prefetch.hpp"
@@ -7,45 +8,48 @@
 namespace slicefit::engine {
 namespace {
 
-constexpr std::hash<std::string_view> kHash;
+/// Never 0, which marks a free slot.
+std::size_t hash_of(std::string_view name) {
+  return std::max<std::size_t>(1, std::hash<std::string_view>{}(name));
+}
 
 }  // namespace
 
-std::uint32_t& Directory::slot_of(std::string_view name, std::size_t hash) {
-  for (;; ++hash) {
-    std::uint32_t& slot = slots_[hash & (slots_.size() - 1)];
-    if (slot == 0) return slot;
-    const std::uint32_t begin = known_[slot - 1].name_end;
-    if (std::string_view(&names_[begin], known_[slot].name_end - begin) == name) return slot;
+Directory::Slot& Directory::slot_of(std::size_t hash) {
+  for (std::size_t at = hash;; ++at) {
+    Slot& slot = slots_[at & (slots_.size() - 1)];
+    if (slot.hash == hash || slot.hash == 0) return slot;
   }
 }
 
 void Directory::rebuild(const cluster::Ledger& ledger) {
-  names_.clear();
-  known_ = {{nullptr, Candidate{}.order, 0}};
-  slots_.resize(std::bit_ceil(4 * ledger.entries().size() + 1));
+  slots_.resize(std::bit_ceil(3 * ledger.entries().size() + 1));
+  entries_.assign(ledger.nodes_seen(), nullptr);
   for (const auto* entry : ledger.entries()) {
-    const std::string& name = entry->state.node->name;
-    slot_of(name, kHash(name)) = static_cast<std::uint32_t>(known_.size());
-    names_ += name;
-    known_.push_back({entry, static_cast<std::uint32_t>(entry->order),
-                      static_cast<std::uint32_t>(names_.size())});
+    const std::size_t hash = hash_of(entry->state.node->name);
+    slot_of(hash) = {hash, entry->order};
+    entries_[entry->order] = entry;
   }
 }
 
 std::vector<Candidate> Directory::look_up(const cluster::Ledger& ledger, NodeNames nodes) {
   if (slots_.empty()) rebuild(ledger);
-  if (4 * nodes.size() > known_.size()) {
-    prefetch_all(slots_);
-    prefetch_all(known_);
-    prefetch_all(names_);
+  if (4 * nodes.size() > entries_.size()) {
+    prefetch_all(entries_);
     prefetch_all(ledger.gists());
+  }
+  std::vector<std::size_t> hashes(nodes.size());
+  for (std::size_t at = 0; at < nodes.size(); ++at) {
+    hashes[at] = hash_of(nodes[at]);
+    __builtin_prefetch(&slots_[hashes[at] & (slots_.size() - 1)], 0, 2);
   }
   std::vector<Candidate> candidates;
   candidates.reserve(nodes.size());
-  for (const std::string_view name : nodes) {
-    const Known& known = known_[slot_of(name, kHash(name))];
-    candidates.push_back({known.entry, known.order});
+  for (const std::size_t hash : hashes) {
+    const Slot& slot = slot_of(hash);
+    Candidate& candidate = candidates.emplace_back();
+    candidate.order = static_cast<std::uint32_t>(slot.order);
+    candidate.entry = slot.hash != 0 ? entries_[slot.order] : nullptr;
   }
   return candidates;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "slicefit/engine/messages.hpp"
@@ -18,19 +17,18 @@ class Directory {
   [[nodiscard]] std::vector<Candidate> look_up(const cluster::Ledger& ledger, NodeNames nodes);
 
  private:
-  struct Known {
-    const cluster::Ledger::Entry* entry;
-    std::uint32_t order;
-    std::uint32_t name_end;  ///< In `names_`, where the next one's begins.
+  struct Slot {
+    /// Of the name, and trusted as a fingerprint is: a bind looks its node up by name.
+    std::size_t hash = 0;
+    std::size_t order = Candidate{}.order;
   };
 
   void rebuild(const cluster::Ledger& ledger);
-  /// The slot that has the name, or else the free one where it belongs.
-  [[nodiscard]] std::uint32_t& slot_of(std::string_view name, std::size_t hash);
+  /// The slot that has the hash, or else the free one where it belongs.
+  [[nodiscard]] Slot& slot_of(std::size_t hash);
 
-  std::string names_;
-  std::vector<Known> known_;          ///< The first stands for every unknown node.
-  std::vector<std::uint32_t> slots_;  ///< Indices into that; 0 if free.
+  std::vector<Slot> slots_;
+  std::vector<const cluster::Ledger::Entry*> entries_;  ///< By order.
 };
 
 }  // namespace slicefit::engine

@@ -14,6 +14,7 @@ constexpr std::chrono::seconds kSettleRetry{2};
 constexpr std::chrono::seconds kDefragEvery{10};
 
 void renew_objective(Engine::State& state) {
+  ++state.objectives;
   state.shortlist.forget_costs();
   state.scores = {};
   state.scorer.set_objective(state.baseline ? state.baseline
@@ -92,6 +93,8 @@ Engine::~Engine() = default;
 
 bool Engine::ready() const { return state_->ready(); }
 
+std::uint64_t Engine::stamp() const { return state_->ledger.changes() + state_->objectives; }
+
 void Engine::tick(Instant now) {
   State& state = *state_;
   state.now = now;
@@ -106,6 +109,7 @@ void Engine::tick(Instant now) {
   if (!state.ready()) return;
   state.pricing.tick(now);
   state.age_past_use();
+  if (state.observes) return;
   if (!state.orders_queue()) wake_pods(state);
   if (state.options.tenancy.defrags_by_itself && now >= state.defrag_after) {
     state.defrag_after = now + kDefragEvery;
@@ -149,7 +153,7 @@ void Engine::set_prices(placement::PricesPtr prices, const Rescored& rescored) {
 
 std::vector<Effect> Engine::take_effects() {
   // Here, so that room which an event has freed is held before any other call can ask for it.
-  if (State& state = *state_; state.ready()) {
+  if (State& state = *state_; state.ready() && !state.observes) {
     state.tend_homes();
     follow_nominations(state);
     if (state.orders_queue()) state.serve_queue();

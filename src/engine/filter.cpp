@@ -149,6 +149,8 @@ FilterReply Engine::filter(const cluster::Pod& pod, NodeNames nodes, Instant ask
     state.waiting.remove(uid);
     hold_best(state, pod, standing, candidates, reply, now);
     state.unfence(uid);
+    reply.stamp = stamp();
+    reply.rank = [judged = std::move(candidates)] { return best_first(judged); };
     return reply;
   }
 

@@ -82,7 +82,7 @@ void Engine::State::notice(const Pod& pod, bool at_start) {
   if (!refused || pod.request.asks.empty() || pod.terminating || waiting.contains(uid) ||
       ledger.holding(uid) != nullptr)
     return;
-  const bool ours = schedulers.contains(pod.scheduler);
+  const bool ours = observes || schedulers.contains(pod.scheduler);
   if (at_start) {
     // Room may have appeared for it while no slicefit was there to wake it.
     enqueue(pod, standing_of(pod), {.inherited = !ours || !pod.constraints.complete});

@@ -12,6 +12,7 @@
 #include "slicefit/placement/scorer.hpp"
 
 #include "candidate.hpp"
+#include "diary.hpp"
 #include "directory.hpp"
 #include "fences.hpp"
 #include "pricing.hpp"
@@ -91,6 +92,9 @@ struct Engine::State {
   std::vector<Effect> effects;
   bool nodes_listed = false;
   bool pods_listed = false;
+  bool observes = false;
+  std::uint64_t objectives = 0;  ///< How many there have been.
+  Diary diary;
 
   std::unordered_map<std::string, Tracked> pods;
   /// Pods known only from a verb, with the time at which they are forgotten.
@@ -130,6 +134,10 @@ struct Engine::State {
   // avoidance.cpp
   [[nodiscard]] Shunned shunned_on(const cluster::Ledger::Entry& entry,
                                    const cluster::Pod& pod) const;
+
+  // diary.cpp
+  /// As the pod's class, model and record have shaped it.
+  [[nodiscard]] cluster::Request settled_request(const cluster::Pod& pod) const;
 
   // tracking.cpp
 

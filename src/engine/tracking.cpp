@@ -43,6 +43,12 @@ Tracked* Engine::State::track(const cluster::Pod& pod, Instant now) {
 void Engine::State::forget(const std::string& uid, Instant now) {
   this->now = now;
   if (gone.insert(uid).second) gone_until.emplace_back(now + kMemory, uid);
+  if (const auto found = pods.find(uid);
+      found != pods.end() && !found->second.pod.request.asks.empty()) {
+    const Tracked& tracked = found->second;
+    diary.add(Diary::Departure{uid, settled_request(tracked.pod), tracked.pod.created,
+                               tracked.first_heard, now});
+  }
   drop(uid);
 }
 
@@ -177,6 +183,9 @@ void Engine::put_pod(const cluster::Pod& pod, Instant now) {
   Tracked* tracked = state_->track(pod, now);
   if (tracked == nullptr) return;
   tracked->watched = true;
+  // Else a list would put every pod of the cluster there.
+  if (auto& queue = state_->unwatched; !queue.empty() && queue.back().second == pod.ref.uid)
+    queue.pop_back();
   if (!pod.node.empty()) return state_->hold_as_bound(pod);
   // A member without GPUs may be the one that its gang was waiting for.
   if (!pod.gang.name.empty() && pod.request.asks.empty()) state_->waiting.room_in("");
@@ -217,6 +226,7 @@ std::size_t Engine::keep_only_pods(const std::unordered_set<std::string>& uids, 
     state.forget(uid, now);
   }
   if (!std::exchange(state.pods_listed, true)) {
+    state.diary.listed = now;
     state.waiting.room_anywhere();
     // Pods were bound before we came, and the latest of them can be no younger than this moment.
     for (auto& [uid, tracked] : state.pods) {
@@ -231,6 +241,8 @@ bool Engine::accounts_for(const cluster::Pod& pod) const {
   const cluster::Holding* held = state_->ledger.holding(pod.ref.uid);
   return pod.node.empty() || (held != nullptr && held->node == pod.node);
 }
+
+void Engine::only_observe() { state_->observes = true; }
 
 void Engine::await_budgets_and_groups() {
   state_->budgets.reset();

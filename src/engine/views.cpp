@@ -123,17 +123,20 @@ void add_queue_facts(Engine::State& state, const cluster::Pod& pod, Explanation&
 
 }  // namespace
 
-Snapshot Engine::snapshot() const {
+Snapshot Engine::snapshot(const std::set<std::string>* tenants_on) const {
   State& state = *state_;
   Snapshot snapshot{.ready = state.ready(),
                     .waiting_pods = state.waiting.size(),
                     .demand_pods = state.pricing.demand_pods(),
-                    .prices = state.pricing.prices()};
+                    .prices = state.pricing.prices(),
+                    .decisions = {state.diary.decisions.begin(), state.diary.decisions.end()},
+                    .weights = state.options.weights};
   for (const auto* entry : state.ledger.entries()) {
     if (entry->state.node->stack == cluster::Stack::none && entry->state.node->sidelined.empty()) {
       continue;
     }
     NodeView& view = snapshot.nodes.emplace_back(NodeView{entry->state, {}});
+    if (tenants_on != nullptr && !tenants_on->contains(entry->state.node->name)) continue;
     for (std::size_t at = 0; at < entry->holdings.size(); ++at) {
       const cluster::Holding& held = *entry->holdings[at];
       if (held.request.asks.empty()) continue;

@@ -1,7 +1,5 @@
 #include "slicefit/kube/extender.hpp"
 
-#include <array>
-#include <charconv>
 #include <limits>
 
 #include <fmt/format.h>
@@ -9,6 +7,7 @@
 #include "slicefit/base/text.hpp"
 
 #include "readers.hpp"
+#include "reply_text.hpp"
 
 namespace slicefit::kube {
 namespace {
@@ -20,16 +19,11 @@ constexpr std::size_t kMaxPodNameBytes = 512;
 constexpr std::int64_t kTopRank = 5000;
 
 /// Enough for most names, so that a reply is seldom copied as it grows.
-constexpr std::size_t kReplyBytesPerNode = 64;
-
-/// Ends a list whose every item has a comma after it.
-void close(std::string& json, std::string_view end) {
-  if (json.back() == ',') json.pop_back();
-  json += end;
-}
+constexpr std::size_t kReplyBytesPerNode = 48;
 
 /// Go reads field names in any case, and some callers rely on that.
 Field member(const Field& object, std::string_view name) {
+  if (Field exact = object[name]; exact.present()) return exact;
   for (auto& [key, value] : object.members()) {
     if (value.present() && base::lower(key) == base::lower(name)) return std::move(value);
   }
@@ -64,7 +58,8 @@ cluster::Pod pending_pod(const Field& call) {
 NodesCall parse_nodes_call(std::string_view body) {
   const Document json = parse_json(body, "body");
   const Field root = json.root();
-  NodesCall call{.pod = pending_pod(root), .storage = json.storage()};
+  NodesCall call{
+      .pod = pending_pod(root), .pod_json = member(root, "Pod").json(), .storage = json.storage()};
   if (const Field names = member(root, "NodeNames"); names.present()) {
     call.nodes = node_list(names).required_views();
     return call;
@@ -110,49 +105,44 @@ PreemptCall parse_preempt_call(std::string_view body) {
 std::string filter_reply(const NodesCall& call, const engine::FilterReply& reply) {
   // Nothing is listed as resolvable: kube-scheduler cannot preempt for a refusal of ours, and would
   // only fill the pod's message with its failed attempts.
-  std::string text = call.objects ? R"({"NodeNames":null,"Nodes":{"metadata":{},"items":[)"
-                                  : R"({"Nodes":null,"NodeNames":[)";
-  text.reserve(kReplyBytesPerNode * call.nodes.size());
+  ReplyText text(kReplyBytesPerNode * (reply.passed.size() + 2 * reply.refused.size()));
+  text.raw(call.objects ? R"({"NodeNames":null,"Nodes":{"metadata":{},"items":[)"
+                        : R"({"Nodes":null,"NodeNames":[)");
   for (const std::size_t position : reply.passed) {
-    call.objects ? void(text += (*call.objects)[position])
-                 : append_string(text, call.nodes[position]);
-    text.push_back(',');
+    call.objects ? text.raw((*call.objects)[position]) : text.string(call.nodes[position]);
+    text.raw(",");
   }
-  close(text, call.objects ? "]}" : "]");
-  text += R"(,"FailedNodes":{},"FailedAndUnresolvableNodes":{)";
+  text.close(call.objects ? "]}" : "]");
+  text.raw(R"(,"FailedNodes":{},"FailedAndUnresolvableNodes":{)");
   std::vector<std::string> reasons(placement::all_refusals().size());
   for (const auto& [position, refusal] : reply.refused) {
     std::string& reason = reasons[static_cast<std::size_t>(refusal)];
-    if (reason.empty())
-      reason = ":" +
-               dump(std::string(text_of(refusal).sentence) + (reply.detail.empty() ? "" : ": ") +
-                    reply.detail) +
-               ",";
-    append_string(text, call.nodes[position]);
-    text += reason;
+    if (reason.empty()) {
+      const std::string detail = reply.detail.empty() ? "" : ": " + reply.detail;
+      reason = fmt::format(":{},", dump(std::string(text_of(refusal).sentence) + detail));
+    }
+    text.string(call.nodes[position]);
+    text.raw(reason);
   }
-  close(text, R"(},"Error":)");
-  append_string(text, reply.error);
-  text.push_back('}');
-  return text;
+  text.close(R"(},"Error":)");
+  text.string(reply.error);
+  text.raw("}");
+  return std::move(text).take();
 }
 
 std::string prioritize_reply(const NodesCall& call, std::span<const std::size_t> ranked) {
-  std::string text = "[";
-  text.reserve(kReplyBytesPerNode * ranked.size());
+  ReplyText text(kReplyBytesPerNode * ranked.size());
+  text.raw("[");
   std::int64_t score = kTopRank;
   for (const std::size_t position : ranked) {
-    text += R"({"Host":)";
-    append_string(text, call.nodes[position]);
-    // One piece, as this runs for every node of every pod.
-    std::array<char, 32> rest{R"(,"Score":)"};
-    char* end = std::to_chars(&rest[9], &rest[29], score--).ptr;
-    *end++ = '}';
-    *end++ = ',';
-    text.append(rest.data(), end);
+    text.raw(R"({"Host":)");
+    text.string(call.nodes[position]);
+    text.raw(R"(,"Score":)");
+    text.number(score--);
+    text.raw("},");
   }
-  close(text, "]");
-  return text;
+  text.close("]");
+  return std::move(text).take();
 }
 
 std::string preempt_reply(const PreemptCall& call, const engine::Victims& allowed) {

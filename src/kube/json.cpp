@@ -144,23 +144,6 @@ std::string dump(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-void append_string(std::string& json, std::string_view text) {
-  static constexpr auto kSpecial = [] {
-    std::array<std::uint8_t, 256> table{};
-    for (std::size_t c = 0; c < table.size(); ++c)
-      table[c] = c < ' ' || c > '~' || c == '"' || c == '\\';
-    return table;
-  }();
-  unsigned special = 0;
-  for (const char c : text) special |= kSpecial[static_cast<unsigned char>(c)];
-  if (special != 0) {
-    json += dump(text);
-    return;
-  }
-  json.push_back('"');
-  json.append(text).push_back('"');
-}
-
 Field::Field(const Parsed* parsed, Element element)
     : parsed_(parsed),
       element_(element),

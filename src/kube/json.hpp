@@ -20,8 +20,6 @@ using Json = nlohmann::json;
 
 /// Bytes that are not UTF-8 are replaced, never thrown on.
 [[nodiscard]] std::string dump(const Json& value);
-/// Adds `text` as a JSON string.
-void append_string(std::string& json, std::string_view text);
 
 struct Parsed;
 

@@ -88,6 +88,7 @@ std::string Reflector::next_path(std::chrono::seconds watch_for) const {
     path += "&resourceVersionMatch=Exact&resourceVersion=" + base::url_escape(audited_version_);
   if (!collection.selector.empty())
     path += "&fieldSelector=" + base::url_escape(std::string(collection.selector) + node_);
+  if (!labels_.empty()) path += "&labelSelector=" + base::url_escape(labels_);
   return path;
 }
 

@@ -30,8 +30,8 @@ std::string text(const YAML::Node& map, const char* key) {
 
 class Kubeconfig {
  public:
-  explicit Kubeconfig(fs::path path)
-      : path_(std::move(path)), root_(YAML::Load(base::read_text(path_, kMaxFileBytes))) {}
+  Kubeconfig(const std::string& yaml, fs::path path)
+      : path_(std::move(path)), root_(YAML::Load(yaml)) {}
 
   [[nodiscard]] Connection connection() const {
     const std::string current = text(root_, "current-context");
@@ -132,8 +132,12 @@ std::string environment(const char* name) {
 }  // namespace
 
 Connection read_kubeconfig(const fs::path& path) {
+  return parse_kubeconfig(base::read_text(path, kMaxFileBytes), path);
+}
+
+Connection parse_kubeconfig(const std::string& text, const fs::path& path) {
   try {
-    return Kubeconfig(path).connection();
+    return Kubeconfig(text, path).connection();
   } catch (const YAML::Exception& error) {
     throw base::InputError(fmt::format("{}:{}: not a valid kubeconfig: {}", path.string(),
                                        std::max(error.mark.line, 0) + 1, error.msg));

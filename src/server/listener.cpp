@@ -9,6 +9,7 @@
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/file.hpp"
+#include "slicefit/base/text.hpp"
 #include "slicefit/kube/extender.hpp"
 
 #include "connection.hpp"
@@ -91,6 +92,10 @@ Reply answer_post(const Handler& handler, const httplib::Request& request,
                   const httplib::ContentReader& read, std::atomic<std::size_t>& buffered) {
   // Counted here, because the library's own limit misses chunked and compressed bodies.
   Buffer body(buffered);
+  body.text.reserve(
+      std::min(kSmallBodyBytes,
+               static_cast<std::size_t>(
+                   base::parse_integer(request.get_header_value("Content-Length")).value_or(0))));
   std::size_t size = 0;
   bool has_room = true;
   const auto receive = [&](const char* data, std::size_t length) {

@@ -8,6 +8,7 @@
 #include "slicefit/base/text.hpp"
 
 #include "binder.hpp"
+#include "look_ahead.hpp"
 #include "report_parts.hpp"
 #include "reports.hpp"
 
@@ -79,14 +80,19 @@ Routes read_routes(Core& core, Metrics& metrics) {
 
 Routes all_routes(Core& core, net::Client* api, Metrics& metrics) {
   Routes routes = read_routes(core, metrics);
-  routes.post["/filter"] = [&](const std::string& body) {
-    const kube::NodesCall call = kube::parse_nodes_call(body);
-    const engine::FilterReply reply = core.filter(call);
+  const auto ahead = std::make_shared<LookAhead>();
+  routes.post["/filter"] = [&core, &metrics, ahead](const std::string& body) {
+    kube::NodesCall call = kube::parse_nodes_call(body);
+    engine::FilterReply reply = core.filter(call);
     count_refusal(reply, metrics);
-    return Reply{.body = kube::filter_reply(call, reply)};
+    Reply answer{.body = kube::filter_reply(call, reply)};
+    ahead->prepare(std::move(call), std::move(reply));
+    return answer;
   };
-  routes.post["/prioritize"] = [&](const std::string& body) {
+  routes.post["/prioritize"] = [&core, ahead](const std::string& body) {
     const kube::NodesCall call = kube::parse_nodes_call(body);
+    const auto stamp = core.with([](Engine& engine, Instant) { return engine.stamp(); });
+    if (auto answer = ahead->take(call, stamp)) return Reply{.body = std::move(*answer)};
     const auto ranked =
         core.with([&](Engine& engine, Instant) { return engine.prioritize(call.pod, call.nodes); });
     return Reply{.body = kube::prioritize_reply(call, ranked)};

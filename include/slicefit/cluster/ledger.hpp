@@ -56,6 +56,8 @@ class Ledger {
 
   /// By `order`, for every node seen so far.
   [[nodiscard]] const std::vector<Gist>& gists() const { return gists_; }
+  /// Counts the times that a node's state has changed.
+  [[nodiscard]] std::uint64_t changes() const { return changes_; }
   [[nodiscard]] std::size_t nodes_seen() const { return gists_.size(); }
 
   [[nodiscard]] const Holding* holding(const std::string& uid) const;
@@ -95,6 +97,7 @@ class Ledger {
   std::set<std::pair<Instant, std::string>> expiries_;
   std::set<std::size_t> changed_;
   std::vector<Gist> gists_;
+  std::uint64_t changes_ = 0;
 };
 
 }  // namespace slicefit::cluster

@@ -53,6 +53,8 @@ class Engine {
   /// False until a complete list of nodes and one of pods have come. No GPU is given out before.
   [[nodiscard]] bool ready() const;
 
+  /// For a cluster whose pods another scheduler binds: nobody is woken, evicted or kept room for.
+  void only_observe();
   /// Evictions and gangs wait until both of the next two have been called.
   void await_budgets_and_groups();
   /// All the disruption budgets; and the sizes of all PodGroups, by full name.
@@ -67,6 +69,8 @@ class Engine {
                                    Instant now);
   /// The positions of the nodes where the pod fits, best first.
   [[nodiscard]] std::vector<std::size_t> prioritize(const cluster::Pod& pod, NodeNames nodes);
+  /// Changes when a node's state, the prices or the settings do.
+  [[nodiscard]] std::uint64_t stamp() const;
   /// The nodes where evicting the victims is allowed and would make the pod fit, each with any
   /// further victims that this takes.
   [[nodiscard]] Victims preempt(const cluster::Pod& pod, const Victims& victims, Instant now);
@@ -120,7 +124,10 @@ class Engine {
   /// The effects that have come up since the last call.
   [[nodiscard]] std::vector<Effect> take_effects();
 
-  [[nodiscard]] Snapshot snapshot() const;
+  /// With `tenants_on`, only those nodes have their tenants listed, which is much quicker.
+  [[nodiscard]] Snapshot snapshot(const std::set<std::string>* tenants_on = nullptr) const;
+  /// Of a larger cluster it gives an even sample.
+  [[nodiscard]] RecentWork recent_work(std::size_t most_nodes, std::size_t most_pods) const;
   /// Visits every node, with no copy made.
   void each_node(const std::function<void(const cluster::NodeState&)>& visit) const;
   [[nodiscard]] std::optional<Explanation> explain(const std::string& ns, const std::string& name);

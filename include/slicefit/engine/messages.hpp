@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -31,6 +32,10 @@ struct FilterReply {
   std::string error{};  ///< Neither yes nor no: the scheduler is to back off and ask again.
   /// If set, there is no answer yet. Ask again after the next event, or at this time.
   std::optional<Instant> ask_again_by{};
+  /// If set, gives what `Engine::prioritize` would for these nodes, for as long as `Engine::stamp`
+  /// is `stamp`. It does not use the engine.
+  std::function<std::vector<std::size_t>()> rank{};
+  std::uint64_t stamp = 0;
 };
 
 /// By node, the UIDs of the pods that would be evicted there.

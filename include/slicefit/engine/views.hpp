@@ -63,6 +63,30 @@ struct KeptView {
   std::int64_t micro = 0;
 };
 
+/// A pod for which a bind has taken devices.
+struct DecisionView {
+  cluster::PodRef pod{};
+  std::string size{};
+  std::string node{};
+  std::vector<cluster::Device> devices{};
+  std::optional<placement::Terms> cost{};  ///< Nothing if its place was part of a plan.
+  Instant at{};
+};
+
+/// The GPU pods that are there or have lately left, as they came.
+struct RecentWork {
+  struct Stay {
+    cluster::Request request;
+    double begins = 0;  ///< In seconds; 0 for those that were there at the start.
+    std::optional<double> ends{};
+  };
+
+  std::vector<cluster::NodePtr> nodes{};  ///< Less what pods without GPUs take of them.
+  std::vector<Stay> stays{};
+  std::size_t one_in = 1;  ///< Of the nodes and of the pods.
+  placement::Weights weights{};
+};
+
 struct Snapshot {
   bool ready = false;
   std::vector<NodeView> nodes{};  ///< Those with GPUs, or with a reason to have none.
@@ -73,6 +97,8 @@ struct Snapshot {
   std::vector<WaiterView> queue{};  ///< Its first few pods.
   std::vector<KeptView> kept{};
   std::vector<std::string> warnings{};
+  std::vector<DecisionView> decisions{};  ///< The latest first.
+  placement::Weights weights{};
   /// By model, or "any": what waiting pods ask for and their quotas would allow.
   std::map<std::string, std::int64_t> lacking_micro{};
 };

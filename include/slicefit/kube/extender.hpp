@@ -16,6 +16,7 @@ namespace slicefit::kube {
 /// A filter or prioritize call.
 struct NodesCall {
   cluster::Pod pod{};
+  std::string pod_json{};
   std::shared_ptr<const void> storage{};  ///< Owns the text of `nodes`.
   std::vector<std::string_view> nodes{};
   /// With `nodeCacheCapable: false`, each node's JSON, which the reply has to hand back.

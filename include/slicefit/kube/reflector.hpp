@@ -60,8 +60,10 @@ struct Change {
 /// answers; the caller does the I/O. Its methods throw InputError on an answer that makes no sense.
 class Reflector {
  public:
-  Reflector(Kind kind, std::shared_ptr<const hardware::Catalogue> catalogue)
-      : kind_(kind), context_{std::move(catalogue)} {}
+  /// `labels`, if given, selects among the objects: KEY=VALUE.
+  Reflector(Kind kind, std::shared_ptr<const hardware::Catalogue> catalogue,
+            std::string labels = {})
+      : kind_(kind), labels_(std::move(labels)), context_{std::move(catalogue)} {}
   /// For the kinds that belong to one node.
   Reflector(Kind kind, std::string node) : kind_(kind), node_(std::move(node)) {}
 
@@ -88,6 +90,7 @@ class Reflector {
  private:
   Kind kind_;
   std::string node_;
+  std::string labels_;
   NodeContext context_;
   std::string version_;
   std::string continue_;

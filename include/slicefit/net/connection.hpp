@@ -36,6 +36,9 @@ struct Connection {
 
 /// The current context of a kubeconfig file. Throws InputError, which never quotes a secret.
 [[nodiscard]] Connection read_kubeconfig(const std::filesystem::path& path);
+/// The same from its text; `path` is for errors, and for the files that it names.
+[[nodiscard]] Connection parse_kubeconfig(const std::string& text,
+                                          const std::filesystem::path& path);
 
 /// The service account that Kubernetes gives a pod. Throws InputError outside one.
 [[nodiscard]] Connection in_cluster_connection();
