@@ -80,7 +80,7 @@ function(slicefit_embed module header)
   target_sources(slicefit_${module} PRIVATE ${output})
 endfunction()
 
-slicefit_module(base LIBRARIES Threads::Threads)
+slicefit_module(base LIBRARIES Threads::Threads yaml-cpp)
 slicefit_module(hardware USES base LIBRARIES Boost::headers)
 slicefit_module(cluster USES hardware)
 slicefit_module(sizing USES cluster LIBRARIES nlohmann_json::nlohmann_json)
@@ -94,9 +94,14 @@ slicefit_module(kube USES engine LIBRARIES nlohmann_json::nlohmann_json simdjson
 slicefit_module(net USES kube LIBRARIES CURL::libcurl nlohmann_json::nlohmann_json spdlog::spdlog yaml-cpp)
 slicefit_module(insight USES net replay)
 slicefit_module(settings USES insight LIBRARIES yaml-cpp)
+slicefit_module(doctor USES settings LIBRARIES nlohmann_json::nlohmann_json yaml-cpp)
 slicefit_module(server USES kube net replay settings
   LIBRARIES nlohmann_json::nlohmann_json PkgConfig::HTTPLIB PkgConfig::PROMETHEUS spdlog::spdlog
             OpenSSL::SSL Threads::Threads)
+slicefit_embed(server dashboard.hpp kDashboardPage src/server/dashboard/index.html
+  kPageScript src/server/dashboard/page.js kMainScript src/server/dashboard/main.js
+  kNodesScript src/server/dashboard/nodes.js kPodsScript src/server/dashboard/pods.js
+  kWeightsScript src/server/dashboard/weights.js)
 slicefit_module(agent USES net
   LIBRARIES slicefit_kubelet_api nlohmann_json::nlohmann_json spdlog::spdlog ${CMAKE_DL_LIBS})
 
@@ -125,13 +130,15 @@ target_link_libraries(slicefit_program PUBLIC slicefit_base fmt::fmt spdlog::spd
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(slicefit ${cli_sources})
-target_link_libraries(slicefit PRIVATE slicefit_program slicefit_server nlohmann_json::nlohmann_json)
+target_link_libraries(slicefit PRIVATE slicefit_program slicefit_doctor slicefit_server nlohmann_json::nlohmann_json)
 
 add_executable(slicefit-agent src/cli/agent/main.cpp)
 target_link_libraries(slicefit-agent PRIVATE slicefit_program slicefit_agent)
 
 add_executable(bench-echo EXCLUDE_FROM_ALL bench/echo.cpp)
 target_link_libraries(bench-echo PRIVATE PkgConfig::HTTPLIB Threads::Threads)
+
+include(scripts/package.cmake)
 
 if(SLICEFIT_TESTS)
   enable_testing()

@@ -1,3 +1,6 @@
+# Rendered from manifests/helm/slicefit by scripts/render-manifests. Set the images before use:
+# slicefit's is built from the Containerfile, and the scheduler's tag is your cluster's version.
+---
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -7,23 +10,16 @@ metadata:
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: slicefit, namespace: slicefit}
+metadata: {name: slicefit, namespace: "slicefit"}
 ---
 # Everything that slicefit itself does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: slicefit}
+metadata: {name: "slicefit"}
 rules:
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [nodes, pods]
     verbs: [list, watch]
-  # patch makes the scheduler retry a pod, settles an unanswered bind, and sets HAMi's label.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get, list, watch, patch]
-  - apiGroups: [""]
-    resources: [pods/binding, pods/eviction, events]
-    verbs: [create]
   # To evict only what disruption budgets allow, and to learn the sizes of gangs.
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -35,45 +31,53 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices]
     verbs: [list, watch]
+  # patch makes the scheduler retry a pod, settles an unanswered bind, and sets HAMi's label.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction, events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: slicefit}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slicefit}
+metadata: {name: "slicefit"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "slicefit"}
 subjects:
-  - {kind: ServiceAccount, name: slicefit, namespace: slicefit}
+  - {kind: ServiceAccount, name: slicefit, namespace: "slicefit"}
 ---
-# What outlasts a restart, in one ConfigMap; and the Leases of slicefit and of its scheduler.
+# For the kube-scheduler in the same pod: a role that Kubernetes ships for a scheduler.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "slicefit-kube-scheduler"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: slicefit, namespace: "slicefit"}
+---
+# For the kube-scheduler in the same pod: a role that Kubernetes ships for a scheduler.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "slicefit-volume-scheduler"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
+subjects:
+  - {kind: ServiceAccount, name: slicefit, namespace: "slicefit"}
+---
+# The Leases of slicefit and of its scheduler; and what outlasts a restart, in one ConfigMap.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: slicefit, namespace: slicefit}
+metadata: {name: slicefit, namespace: "slicefit"}
 rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [slicefit-state]
     verbs: [get, create, patch]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: slicefit, namespace: slicefit}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: slicefit}
+metadata: {name: "slicefit", namespace: "slicefit"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "slicefit"}
 subjects:
-  - {kind: ServiceAccount, name: slicefit, namespace: slicefit}
----
-# The kube-scheduler in the same pod gets the two roles that Kubernetes ships for a scheduler.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: slicefit-kube-scheduler}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:kube-scheduler"}
-subjects:
-  - {kind: ServiceAccount, name: slicefit, namespace: slicefit}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: slicefit-volume-scheduler}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:volume-scheduler"}
-subjects:
-  - {kind: ServiceAccount, name: slicefit, namespace: slicefit}
+  - {kind: ServiceAccount, name: slicefit, namespace: "slicefit"}

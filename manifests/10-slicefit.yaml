@@ -1,21 +1,45 @@
-# slicefit beside a second kube-scheduler. Pods opt in with `schedulerName: slicefit`.
-# Set both images first: build slicefit's from the Containerfile, and match the scheduler's tag to
-# the cluster's version.
+# Rendered from manifests/helm/slicefit by scripts/render-manifests. Set the images before use:
+# slicefit's is built from the Containerfile, and the scheduler's tag is your cluster's version.
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: "slicefit"}
+value: 1000000000
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: slicefit, namespace: "slicefit"}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: slicefit}
+---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: slicefit, namespace: slicefit}
+metadata: {name: slicefit, namespace: "slicefit"}
 data:
   # Changes are picked up without a restart. config/slicefit.yaml shows every key.
   slicefit.yaml: |
     version: 1
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  name: slicefit
+  namespace: "slicefit"
+  labels: {app.kubernetes.io/name: slicefit}
+spec:
+  selector: {app.kubernetes.io/name: slicefit}
+  ports:
+    - {name: read, port: 8889, targetPort: read}
+---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: slicefit, namespace: slicefit}
+metadata: {name: slicefit, namespace: "slicefit"}
 spec:
   # One is active: the one whose kube-scheduler holds the Lease slicefit-scheduler.
   replicas: 2
-  # A slicefit without --lease would act beside the new ones. With none left, you may roll.
   strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: slicefit}
@@ -24,7 +48,7 @@ spec:
       labels: {app.kubernetes.io/name: slicefit}
     spec:
       serviceAccountName: slicefit
-      priorityClassName: system-cluster-critical
+      priorityClassName: "slicefit"
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -40,15 +64,18 @@ spec:
         - {name: scheduler-config, emptyDir: {}}
       initContainers:
         - name: scheduler-config
-          image: &image slicefit:0.1.0
+          image: "slicefit:0.1.0"
+          imagePullPolicy: IfNotPresent
           command:
             - sh
             - -c
             - >-
               slicefit scheduler-config --url http://127.0.0.1:8888
-              --lease slicefit/slicefit-scheduler
+              --scheduler-name slicefit --lease slicefit/slicefit-scheduler
               --config /etc/slicefit/slicefit.yaml > /etc/scheduler/config.yaml
-          securityContext: &locked
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+          securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
@@ -57,16 +84,20 @@ spec:
             - {name: scheduler-config, mountPath: /etc/scheduler}
       containers:
         - name: slicefit
-          image: *image
+          image: "slicefit:0.1.0"
+          imagePullPolicy: IfNotPresent
           command:
             - slicefit
             - serve
             - --config=/etc/slicefit/slicefit.yaml
+            - --mode=schedule
+            - --scheduler-name=slicefit
             - --state=slicefit/slicefit-state
             - --lease=slicefit/slicefit
             - --scheduler-lease=slicefit-scheduler
             - --listen=127.0.0.1:8888
             - --read-listen=0.0.0.0:8889
+            - --log-level=info
           ports:
             - {name: read, containerPort: 8889}
           livenessProbe:
@@ -75,12 +106,17 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: read}
           resources:
-            requests: {cpu: 200m, memory: 256Mi}
-          securityContext: *locked
+            requests:
+              cpu: 200m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: settings, mountPath: /etc/slicefit, readOnly: true}
         - name: kube-scheduler
-          image: registry.k8s.io/kube-scheduler:v1.34.3
+          image: "registry.k8s.io/kube-scheduler:v1.34.3"
           command:
             - kube-scheduler
             - --config=/etc/scheduler/config.yaml
@@ -92,15 +128,12 @@ spec:
             httpGet: {path: /healthz, port: 8889}
             periodSeconds: 5
           resources:
-            requests: {cpu: 200m, memory: 256Mi}
-          securityContext: *locked
+            requests:
+              cpu: 200m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: scheduler-config, mountPath: /etc/scheduler, readOnly: true}
----
-apiVersion: v1
-kind: Service
-metadata: {name: slicefit, namespace: slicefit}
-spec:
-  selector: {app.kubernetes.io/name: slicefit}
-  ports:
-    - {name: read, port: 8889, targetPort: read}

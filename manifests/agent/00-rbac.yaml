@@ -1,4 +1,6 @@
-# The node agent. It is optional: docs/agent.md says what it adds.
+# Rendered from manifests/helm/slicefit by scripts/render-manifests. Set the images before use:
+# slicefit's is built from the Containerfile, and the scheduler's tag is your cluster's version.
+---
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -8,7 +10,7 @@ metadata:
 ---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: slicefit-agent, namespace: slicefit-agent}
+metadata: {name: slicefit-agent, namespace: "slicefit-agent"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,4 +32,4 @@ kind: ClusterRoleBinding
 metadata: {name: slicefit-agent}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: slicefit-agent}
 subjects:
-  - {kind: ServiceAccount, name: slicefit-agent, namespace: slicefit-agent}
+  - {kind: ServiceAccount, name: slicefit-agent, namespace: "slicefit-agent"}

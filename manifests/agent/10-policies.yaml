@@ -1,3 +1,6 @@
+# Rendered from manifests/helm/slicefit by scripts/render-manifests. Set the images before use:
+# slicefit's is built from the Containerfile, and the scheduler's tag is your cluster's version.
+---
 # A record names its pod's UID, which nobody knows before the pod is created. So if no update may
 # touch it, only a Binding can write one.
 apiVersion: admissionregistration.k8s.io/v1
@@ -14,11 +17,6 @@ spec:
       message: slicefit.io/devices is written when the pod is bound, and cannot be changed
 ---
 apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: slicefit-device-record}
-spec: {policyName: slicefit-device-record, validationActions: [Deny]}
----
-apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: slicefit-agent-own-node}
 spec:
@@ -27,7 +25,8 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
   matchConditions:
     - name: is-the-agent
-      expression: request.userInfo.username == 'system:serviceaccount:slicefit-agent:slicefit-agent'
+      expression: >-
+        request.userInfo.username == 'system:serviceaccount:slicefit-agent:slicefit-agent'
   variables:
     - {name: own, expression: "['slicefit.io/inventory', 'slicefit.io/report']"}
     - {name: after, expression: "object.metadata.?annotations.orValue({})"}
@@ -46,6 +45,11 @@ spec:
         variables.after.all(key, key in variables.own ||
           (key in variables.before && variables.before[key] == variables.after[key]))
       message: slicefit-agent may change only its own annotations
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: slicefit-device-record}
+spec: {policyName: slicefit-device-record, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

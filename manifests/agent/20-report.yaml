@@ -1,8 +1,10 @@
+# Rendered from manifests/helm/slicefit by scripts/render-manifests. Set the images before use:
+# slicefit's is built from the Containerfile, and the scheduler's tag is your cluster's version.
+---
 # Runs on every GPU node that has no slicefit.io/agent label, beside NVIDIA's plugin.
-# Set the image. Where NVIDIA's runtime is not the default, add `runtimeClassName: nvidia`.
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: report, namespace: slicefit-agent}
+metadata: {name: report, namespace: "slicefit-agent"}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: slicefit-agent, app.kubernetes.io/component: report}
@@ -12,6 +14,9 @@ spec:
     spec:
       serviceAccountName: slicefit-agent
       priorityClassName: system-node-critical
+      tolerations:
+        - key: nvidia.com/gpu
+          operator: Exists
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -19,13 +24,12 @@ spec:
               - matchExpressions:
                   - {key: nvidia.com/gpu.present, operator: In, values: ["true"]}
                   - {key: slicefit.io/agent, operator: DoesNotExist}
-      tolerations:
-        - {key: nvidia.com/gpu, operator: Exists}
       volumes:
         - {name: plugins, hostPath: {path: /var/lib/kubelet/device-plugins}}
       containers:
         - name: agent
-          image: slicefit:0.1.0
+          image: "slicefit:0.1.0"
+          imagePullPolicy: IfNotPresent
           command: [slicefit-agent, --mode=report, --node=$(NODE)]
           env:
             - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}

@@ -1,8 +1,10 @@
+# Rendered from manifests/helm/slicefit by scripts/render-manifests. Set the images before use:
+# slicefit's is built from the Containerfile, and the scheduler's tag is your cluster's version.
+---
 # Experimental. Is the device plugin of each node labelled slicefit.io/agent=enforce.
-# Set the image. Where NVIDIA's runtime is not the default, add `runtimeClassName: nvidia`.
 apiVersion: apps/v1
 kind: DaemonSet
-metadata: {name: enforce, namespace: slicefit-agent}
+metadata: {name: enforce, namespace: "slicefit-agent"}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: slicefit-agent, app.kubernetes.io/component: enforce}
@@ -14,9 +16,10 @@ spec:
     spec:
       serviceAccountName: slicefit-agent
       priorityClassName: system-node-critical
-      nodeSelector: {slicefit.io/agent: enforce}
       tolerations:
-        - {key: nvidia.com/gpu, operator: Exists}
+        - key: nvidia.com/gpu
+          operator: Exists
+      nodeSelector: {slicefit.io/agent: enforce}
       # An MPS server knows its clients by their process ids.
       hostPID: true
       volumes:
@@ -27,7 +30,8 @@ spec:
       initContainers:
         # Without this the node offers no MPS. As a sidecar, it ends only after the agent.
         - name: mps
-          image: &image slicefit:0.1.0
+          image: "slicefit:0.1.0"
+          imagePullPolicy: IfNotPresent
           restartPolicy: Always
           command: [slicefit-agent, --mode=mps]
           env:
@@ -41,7 +45,8 @@ spec:
             - {name: shm, mountPath: /dev/shm}
       containers:
         - name: agent
-          image: *image
+          image: "slicefit:0.1.0"
+          imagePullPolicy: IfNotPresent
           command: [slicefit-agent, --mode=enforce, --node=$(NODE)]
           env:
             - {name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}

@@ -13,9 +13,9 @@ HEADER = "nvml.h"
 # What a real node takes. All but the first are Debian's.
 NODE = ("kubelet", "containerd", "ctr", "runc", "busybox", "ip", "unshare")
 # Each is used by a few tests, which are skipped without it. The last three are Debian's.
-OPTIONAL = (*NODE, HEADER, "kube-controller-manager", "chromium", "prometheus", "promtool")
+OPTIONAL = (*NODE, HEADER, "kube-controller-manager", "helm", "chromium", "prometheus", "promtool")
 PACKAGES = ("etcd", "kubernetes-server=1.34", "kubernetes-client=1.34", "kubernetes-node=1.34",
-            "cuda-nvml-dev=13")
+            "kubernetes-helm", "cuda-nvml-dev=13")
 PREFIX = CACHE / "control-plane"
 # The folder of NVIDIA's header, against which the fake GPU is built.
 NVML = Path(os.environ.get("NVML_INCLUDE_DIR", PREFIX / "targets" / "x86_64-linux" / "include"))

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "slicefit/base/error.hpp"
-#include "slicefit/server/service.hpp"
 
 namespace slicefit::cli {
 
@@ -15,11 +14,6 @@ Flag format_flag(std::string& format, std::vector<std::string> more) {
 }
 
 Flag config_flag(std::string& path) { return {"--config", &path, "FILE", "The settings file"}; }
-
-Flag server_flag(std::string& url) {
-  url = server::Address{}.url();
-  return {"--server,--url", &url, "URL", "A running slicefit"};
-}
 
 std::size_t count_of(std::string_view flag, std::optional<int> value, int fallback, int most) {
   if (value && (*value < 1 || *value > most)) {

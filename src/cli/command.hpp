@@ -10,7 +10,6 @@ namespace slicefit::cli {
 
 [[nodiscard]] Flag format_flag(std::string& format, std::vector<std::string> more = {});
 [[nodiscard]] Flag config_flag(std::string& path);
-[[nodiscard]] Flag server_flag(std::string& url);
 
 /// Throws InputError unless `value`, if given, is from 1 to `most`. Gives it, or else `fallback`.
 [[nodiscard]] std::size_t count_of(std::string_view flag, std::optional<int> value, int fallback,
@@ -22,6 +21,8 @@ namespace slicefit::cli {
 [[nodiscard]] Command status_command();
 [[nodiscard]] Command explain_command();
 [[nodiscard]] Command defrag_command();
+[[nodiscard]] Command dashboard_command();
+[[nodiscard]] Command doctor_command();
 [[nodiscard]] Command demo_command();
 [[nodiscard]] Command topology_command();
 [[nodiscard]] Command replay_command();
@@ -32,5 +33,7 @@ namespace slicefit::cli {
 [[nodiscard]] Command size_command();
 [[nodiscard]] Command advise_command();
 [[nodiscard]] Command neighbours_command();
+/// It keeps a reference to `commands`.
+[[nodiscard]] Command completion_command(const std::vector<Command>& commands);
 
 }  // namespace slicefit::cli

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
 
-#include "command.hpp"
-#include "output.hpp"
+#include "server_args.hpp"
 
 namespace slicefit::cli {
 namespace {
@@ -46,19 +46,26 @@ void print_plans(const Json& report) {
 
 Command defrag_command() {
   struct Args {
-    std::string server, format;
+    ServerArgs server;
+    std::string format;
     bool apply = false;
   };
   auto args = std::make_shared<Args>();
-  return {"defrag",
-          "Show the few moves that would admit a waiting pod or free a card",
+  return {"defrag", "Show the few moves that would admit a waiting pod or free a card",
           "slicefit defrag --apply",
-          {{"--apply", &args->apply, "", "Evict those pods, and steer their replacements"},
-           server_flag(args->server),
-           format_flag(args->format)},
+          args->server.flags(
+              {{"--apply", &args->apply, "", "Evict those pods, and steer their replacements"},
+               format_flag(args->format)}),
           [args] {
+            if (args->server.through_cluster()) {
+              const auto replica = args->server.active_replica(args->server.connect());
+              throw base::InputError(
+                  fmt::format("defrag is served only inside slicefit's pod. Run:\n  kubectl -n {} "
+                              "exec {} -c slicefit -- slicefit defrag{}",
+                              replica.ns, replica.name, args->apply ? " --apply" : ""));
+            }
             const Json report =
-                fetch_report(args->server, "/v1/defrag", args->apply ? R"({"apply":true})" : "");
+                args->server.fetch("/v1/defrag", args->apply ? R"({"apply":true})" : "");
             args->format == "json" ? print_json(report) : print_plans(report);
           }};
 }

@@ -10,9 +10,8 @@
 #include "slicefit/replay/simulation.hpp"
 #include "slicefit/settings/settings.hpp"
 
-#include "command.hpp"
 #include "daemon.hpp"
-#include "output.hpp"
+#include "server_args.hpp"
 
 namespace slicefit::cli {
 namespace {
@@ -122,7 +121,7 @@ void run_demo(const DemoArgs& args) {
     if (!schedule(extender, pod, names, service)) refused.push_back(&pod);
   }
 
-  const Json status = fetch_report(url, "/v1/status");
+  const Json status = ServerArgs{url}.fetch("/v1/status");
   const Json report{{"pods", pods.size()},
                     {"slicefit", outcome_json(refused, status.at("allocated"))},
                     {"spread", spread_outcome({nodes, workload})},
@@ -131,7 +130,7 @@ void run_demo(const DemoArgs& args) {
   if (!args.keep) return;
   std::fflush(stdout);
   fmt::print(stderr,
-             "\nServing on {0}; Ctrl-C stops it. Try:\n  slicefit status --server {0}\n"
+             "\nThe dashboard is at {0}/ until Ctrl-C. Try also:\n  slicefit status --server {0}\n"
              "  slicefit explain {1} --server {0}\n  curl {0}/metrics\n",
              url, (refused.empty() ? pods.back() : *refused.front()).ref.full_name());
   serve_until_stopped(service);

@@ -6,8 +6,7 @@
 #include "slicefit/base/http.hpp"
 #include "slicefit/base/text.hpp"
 
-#include "command.hpp"
-#include "output.hpp"
+#include "server_args.hpp"
 
 namespace slicefit::cli {
 namespace {
@@ -111,18 +110,17 @@ void print_explanation(const Json& report) {
 
 Command explain_command() {
   struct Args {
-    std::string pod, server, format;
+    ServerArgs server;
+    std::string pod, format;
   };
   auto args = std::make_shared<Args>();
-  return {"explain",
-          "Say where a pod runs, or why it waits and what would help",
+  return {"explain", "Say where a pod runs, or why it waits and what would help",
           "slicefit explain search/ranker-7d9f",
-          {{"pod", &args->pod, "NAMESPACE/NAME", "The pod", true},
-           server_flag(args->server),
-           format_flag(args->format)},
+          args->server.flags(
+              {{"pod", &args->pod, "NAMESPACE/NAME", "The pod", true}, format_flag(args->format)}),
           [args] {
             const Json report =
-                fetch_report(args->server, "/v1/explain?pod=" + base::url_escape(args->pod));
+                args->server.fetch("/v1/explain?pod=" + base::url_escape(args->pod));
             args->format == "json" ? print_json(report) : print_explanation(report);
           }};
 }

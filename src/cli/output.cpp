@@ -4,9 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
-#include "slicefit/net/client.hpp"
 
 namespace slicefit::cli {
 
@@ -54,24 +52,6 @@ void print_json(const Json& json) {
 
 std::string text_at(const Json& object, const char* key) {
   return base::printable(object.value(key, ""));
-}
-
-Json fetch_report(const std::string& server, const std::string& path, const std::string& body) {
-  const auto response =
-      net::Client({.server = server})
-          .send({.method = body.empty() ? "GET" : "POST", .path = path, .body = body},
-                std::chrono::seconds(30));
-  if (response.status == 0) {
-    throw std::runtime_error(fmt::format(
-        "no slicefit answers at {} ({}); start one with `slicefit serve`, or give --server", server,
-        response.error));
-  }
-  Json report = Json::parse(response.body, nullptr, false);
-  if (response.ok() && report.is_object()) return report;
-  if (response.status < 500 && report.contains("Error"))
-    throw base::InputError(text_at(report, "Error"));
-  throw std::runtime_error(
-      fmt::format("{} answered HTTP {} with no report; is it slicefit?", server, response.status));
 }
 
 }  // namespace slicefit::cli

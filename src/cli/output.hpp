@@ -24,11 +24,6 @@ void print_json(const Json& json);
 /// A string field, safe to print; empty if there is none.
 [[nodiscard]] std::string text_at(const Json& object, const char* key);
 
-/// GETs a report from a running slicefit, or POSTs `body` for it. Throws InputError if it says that
-/// the question is wrong.
-[[nodiscard]] Json fetch_report(const std::string& server, const std::string& path,
-                                const std::string& body = {});
-
 /// Prints the answer of `/v1/status` as a card map.
 void print_status(const Json& status);
 

@@ -9,6 +9,7 @@
 #include "slicefit/base/file.hpp"
 #include "slicefit/base/time.hpp"
 #include "slicefit/replay/trace.hpp"
+#include "slicefit/server/webhook.hpp"
 
 #include "command.hpp"
 #include "daemon.hpp"
@@ -32,6 +33,9 @@ struct ServeArgs {
   std::string log_level;
   std::string lease, scheduler_lease, host, audit_every;
   server::TlsFiles tls;
+  std::string mode = "schedule";
+  std::string scheduler = "slicefit";
+  std::string pool, webhook, webhook_host, webhook_listen;
 };
 
 std::optional<kube::LeaseOptions> lease_of(const ServeArgs& args) {
@@ -54,6 +58,28 @@ std::optional<server::TlsFiles> tls_of(const server::TlsFiles& files) {
   return missing == 0 ? std::optional(files) : std::nullopt;
 }
 
+kube::Adoption adoption_of(const ServeArgs& args) {
+  kube::check_scheduler_name(args.scheduler);
+  kube::Adoption adoption{*kube::parse_mode(args.mode), args.scheduler,
+                          kube::parse_pool(args.pool)};
+  const bool writes = adoption.mode == kube::Mode::schedule;
+  if (!args.nodes.empty() && (!writes || adoption.pool))
+    throw base::InputError("--mode and --pool need a cluster, not --nodes");
+  if (!writes && !(args.lease + args.state).empty())
+    throw base::InputError(
+        "--lease and --state write to the cluster, which only --mode schedule does");
+  return adoption;
+}
+
+std::optional<server::WebhookOptions> webhook_of(const ServeArgs& args) {
+  if ((args.webhook + args.webhook_host + args.webhook_listen).empty()) return std::nullopt;
+  if (args.webhook.empty() || args.webhook_host.empty() || args.webhook_listen.empty())
+    throw base::InputError("--webhook, --webhook-host and --webhook-listen go together");
+  if (!args.nodes.empty() || args.mode == "shadow")
+    throw base::InputError("--webhook goes with neither --nodes nor --mode shadow");
+  return {{server::parse_address(args.webhook_listen), args.webhook, args.webhook_host}};
+}
+
 void serve(const ServeArgs& args) {
   if (!args.nodes.empty() && !args.kubeconfig.empty()) {
     throw base::InputError("give --kubeconfig or --nodes, not both");
@@ -62,7 +88,9 @@ void serve(const ServeArgs& args) {
                           .tls = tls_of(args.tls),
                           .settings_file = args.config,
                           .state_config_map = args.state,
-                          .lease = lease_of(args)};
+                          .lease = lease_of(args),
+                          .adoption = adoption_of(args)};
+  const auto webhook_options = webhook_of(args);
   if (!args.audit_every.empty()) {
     options.audit_every = std::chrono::seconds(base::parse_duration(args.audit_every).value_or(0));
     if (options.audit_every.count() < 1 || options.audit_every > std::chrono::days(365))
@@ -84,6 +112,9 @@ void serve(const ServeArgs& args) {
                                               : net::read_kubeconfig(args.kubeconfig);
   }
   prepare_to_serve(args.log_level);
+  std::optional<server::Webhook> webhook;
+  if (webhook_options)
+    webhook.emplace(*webhook_options, options.adoption, std::get<net::Connection>(options.cluster));
   for (;;) {
     server::Service service(options);
     spdlog::info("slicefit {} is serving on {}", SLICEFIT_VERSION,
@@ -106,6 +137,17 @@ Command serve_command() {
        {"--nodes", &args->nodes, "FILE",
         "Serve these nodes with no Kubernetes; binds are only recorded"},
        config_flag(args->config),
+       {"--mode",
+        &args->mode,
+        "MODE",
+        "schedule; score-only, which only ranks; or shadow, which only watches",
+        false,
+        {"schedule", "score-only", "shadow"}},
+       {"--pool", &args->pool, "KEY=VALUE", "Use only the nodes with this label"},
+       {"--scheduler-name", &args->scheduler, "NAME", "The one that the webhook gives pods"},
+       {"--webhook", &args->webhook, "NAME", "Serve this MutatingWebhookConfiguration"},
+       {"--webhook-host", &args->webhook_host, "NAME", "The host by which it names slicefit"},
+       {"--webhook-listen", &args->webhook_listen, "HOST:PORT", "Any address, for that alone"},
        {"--listen", &args->listen, "HOST:PORT",
         "The address for the scheduler's calls; a loopback one, unless the next three are given"},
        {"--tls-cert", &args->tls.certificate, "FILE",
@@ -114,7 +156,7 @@ Command serve_command() {
        {"--tls-client-ca", &args->tls.client_ca, "FILE",
         "The CA that a caller's certificate must come from"},
        {"--read-listen", &args->read_listen, "HOST:PORT",
-        "Any address, for health, metrics, status and explain alone"},
+        "Any address, for health, metrics, reports and the dashboard alone"},
        {"--state", &args->state, "NAMESPACE/NAME",
         "Keep the teams' past use and the pairs kept apart in this ConfigMap"},
        {"--lease", &args->lease, "NAMESPACE/NAME",

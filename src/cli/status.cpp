@@ -7,8 +7,7 @@
 
 #include "slicefit/base/text.hpp"
 
-#include "command.hpp"
-#include "output.hpp"
+#include "server_args.hpp"
 
 namespace slicefit::cli {
 namespace {
@@ -102,6 +101,33 @@ void print_teams_and_queue(const Json& status) {
     fmt::print("Warning: {}\n", base::printable(warning.get<std::string>()));
 }
 
+void print_shadow(const Json& status) {
+  const Json& shadow = status.at("shadow");
+  fmt::print("\nShadow mode. Had slicefit placed the {} that were not bound when it started:\n",
+             base::counted(shadow.at("followed_pods"), "pod"));
+  Table rows{{"", "ALLOCATED", "STRANDED", "IDLE CARDS", "EMPTY NODES", "WAITING PODS"}};
+  for (const auto& [name, side] : {std::pair("really", &status), {"slicefit", &shadow}}) {
+    const Json& stranded = side->at("stranded");
+    rows.push_back({name, fmt::format("{:.2f}", side->at("allocated").get<double>()),
+                    fmt::format("{:.2f}", stranded.at("fragments").get<double>() +
+                                              stranded.at("host").get<double>()),
+                    side->at("idle_cards").dump(), side->at("empty_nodes").dump(),
+                    side->at("waiting_pods").dump()});
+  }
+  print_table(rows);
+  for (const auto& [key, title, place] :
+       {std::tuple("would_run", "WOULD RUN", "ON"), {"would_wait", "WOULD WAIT", "REALLY ON"}}) {
+    Table pods{
+        {fmt::format("{} ({})", title, shadow.at(key).at("count").dump()), "ASKS FOR", place}};
+    for (const Json& pod : shadow.at(key).at("pods")) {
+      pods.push_back({text_at(pod, "pod"), text_at(pod, "gpus"),
+                      text_at(pod, "node") +
+                          (pod.at("uncertain") ? ", if its volumes and affinities allow" : "")});
+    }
+    print_section(pods);
+  }
+}
+
 }  // namespace
 
 void print_status(const Json& status) {
@@ -133,19 +159,19 @@ void print_status(const Json& status) {
   print_problems(status.at("nodes"));
   print_groups(status);
   print_teams_and_queue(status);
+  if (status.contains("shadow")) print_shadow(status);
 }
 
 Command status_command() {
   struct Args {
-    std::string server, format;
+    ServerArgs server;
+    std::string format;
   };
   auto args = std::make_shared<Args>();
-  return {"status",
-          "Show every card, and the free and stranded capacity",
+  return {"status", "Show every card, and the free and stranded capacity",
           "slicefit status --server http://127.0.0.1:8888",
-          {server_flag(args->server), format_flag(args->format)},
-          [args] {
-            const Json status = fetch_report(args->server, "/v1/status");
+          args->server.flags({format_flag(args->format)}), [args] {
+            const Json status = args->server.fetch("/v1/status");
             args->format == "json" ? print_json(status) : print_status(status);
           }};
 }

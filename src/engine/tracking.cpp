@@ -167,6 +167,10 @@ void Engine::remove_node(const std::string& name) {
   state_->ledger.remove_node(name);
 }
 
+bool Engine::knows_node(const std::string& name) const {
+  return state_->ledger.entry(name) != nullptr;
+}
+
 void Engine::replace_nodes(std::vector<cluster::NodePtr> nodes) {
   std::unordered_set<std::string> missing;
   for (const auto* entry : state_->ledger.entries()) missing.insert(entry->state.node->name);

@@ -1,12 +1,12 @@
 #include "slicefit/kube/scheduler_config.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include <fmt/core.h>
 
 #include "slicefit/base/text.hpp"
 #include "slicefit/cluster/request.hpp"
+#include "slicefit/kube/adoption.hpp"
 #include "slicefit/kube/names.hpp"
 #include "slicefit/kube/saved_state.hpp"
 
@@ -37,41 +37,35 @@ profiles:
       - name: PodTopologySpread
         args:
           defaultingType: List
-{ignored}extenders:
+{pool}{ignored}extenders:
   - urlPrefix: {url}
-    filterVerb: filter
     prioritizeVerb: prioritize
-    bindVerb: bind
-    preemptVerb: preempt
     # One of slicefit's ranks outweighs the built-in resource and image scores.
     weight: 31
     nodeCacheCapable: true
+{verbs}{tls}{managed})";
+
+constexpr std::string_view kAllVerbs = R"(    filterVerb: filter
+    bindVerb: bind
+    preemptVerb: preempt
     # If true, a pod whose bind slicefit refuses is bound anyway, and shares a card unasked.
     ignorable: false
     httpTimeout: 5s
-{tls}{managed})";
+)";
 
-/// Each GPU resource, and whether the scheduler has to ignore it because nodes do not advertise it.
-/// `nvidia.com/gpu` is not ignored, since that would turn off preemption for whole cards.
-std::map<std::string, bool> resources(const SchedulerOptions& options,
-                                      const hardware::Catalogue& catalogue) {
-  std::map<std::string, bool> ignored;
-  for (const auto name : {cluster::kGpuResource, kSharedGpuResource}) ignored.emplace(name, false);
-  for (const auto name :
-       {kMemoryResource, kMemoryPercentResource, kCoresResource, kTaskPriorityResource}) {
-    ignored.emplace(name, true);
-  }
-  for (const auto& model : catalogue.models()) {
-    for (const hardware::MigProfile& profile : model->mig.profiles) {
-      for (const std::string& name : {profile.name, profile.alias}) {
-        if (name.empty()) continue;
-        ignored.emplace(cluster::mig_resource(name), !options.static_mig);
-        ignored.emplace(cluster::mig_resource(name).append(cluster::kSharedSuffix), false);
-      }
-    }
-  }
-  return ignored;
-}
+constexpr std::string_view kScoreOnly =
+    R"(    # The scheduler counts the cards and binds by itself, so it can do without an answer.
+    ignorable: true
+    httpTimeout: 500ms
+)";
+
+constexpr std::string_view kPoolAffinity = R"(      - name: NodeAffinity
+        args:
+          addedAffinity:
+            requiredDuringSchedulingIgnoredDuringExecution:
+              nodeSelectorTerms:
+                - matchExpressions: [{{key: {}, operator: In, values: [{}]}}]
+)";
 
 std::string election(const SchedulerOptions& options) {
   if (options.lease.empty())
@@ -102,28 +96,42 @@ void check(const SchedulerOptions& options) {
         fmt::format("--url {} must start with http:// or https://, as in http://127.0.0.1:8888",
                     base::quote(options.url)));
   }
-  const std::string& name = options.scheduler_name;
-  const auto allowed = [](unsigned char c) {
-    return std::islower(c) != 0 || std::isdigit(c) != 0 || c == '-' || c == '.';
-  };
-  if (name.empty() || !std::ranges::all_of(name, allowed)) {
-    throw base::InputError(
-        fmt::format("--scheduler-name {} may hold only lower-case letters, digits, - and .",
-                    base::quote(name)));
-  }
+  check_scheduler_name(options.scheduler_name);
 }
 
 }  // namespace
 
+// `nvidia.com/gpu` is not ignored, since that would turn off preemption for whole cards.
+std::map<std::string, bool> managed_resources(const SchedulerOptions& options,
+                                              const hardware::Catalogue& catalogue) {
+  std::map<std::string, bool> ignored;
+  for (const auto name : {cluster::kGpuResource, kSharedGpuResource}) ignored.emplace(name, false);
+  for (const auto name :
+       {kMemoryResource, kMemoryPercentResource, kCoresResource, kTaskPriorityResource}) {
+    if (!options.score_only) ignored.emplace(name, true);
+  }
+  for (const auto& model : catalogue.models()) {
+    for (const hardware::MigProfile& profile : model->mig.profiles) {
+      for (const std::string& name : {profile.name, profile.alias}) {
+        if (name.empty()) continue;
+        ignored.emplace(cluster::mig_resource(name), !options.static_mig && !options.score_only);
+        ignored.emplace(cluster::mig_resource(name).append(cluster::kSharedSuffix), false);
+      }
+    }
+  }
+  return ignored;
+}
+
 std::string scheduler_config(const SchedulerOptions& options,
                              const hardware::Catalogue& catalogue) {
   check(options);
+  const std::optional<Pool> pool = parse_pool(options.pool);
   // A list of managed resources would keep other pods from us, so with all pods the scheduler's own
   // plugin is told what to ignore.
   std::string ignored =
       "      - name: NodeResourcesFit\n        args:\n          ignoredResources:\n";
   std::string managed = "    managedResources:\n";
-  for (const auto& [name, ignore] : resources(options, catalogue)) {
+  for (const auto& [name, ignore] : managed_resources(options, catalogue)) {
     if (ignore) ignored += fmt::format("            - {}\n", name);
     managed += fmt::format("      - {{name: {}, ignoredByScheduler: {}}}\n", name, ignore);
   }
@@ -135,7 +143,9 @@ std::string scheduler_config(const SchedulerOptions& options,
                                  : fmt::format("  kubeconfig: {}\n", dump(options.kubeconfig))),
       fmt::arg("name", dump(options.scheduler_name)), fmt::arg("url", dump(options.url)),
       fmt::arg("election", election(options)), fmt::arg("tls", tls(options)),
-      fmt::arg("ignored", options.all_pods ? ignored : ""),
+      fmt::arg("pool", pool ? fmt::format(kPoolAffinity, dump(pool->key), dump(pool->value)) : ""),
+      fmt::arg("verbs", options.score_only ? kScoreOnly : kAllVerbs),
+      fmt::arg("ignored", options.all_pods && !options.score_only ? ignored : ""),
       fmt::arg("managed", options.all_pods ? "" : managed));
 }
 

@@ -5,11 +5,10 @@
 #include <fmt/core.h>
 #include <yaml-cpp/yaml.h>
 
+#include "slicefit/base/base64.hpp"
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/file.hpp"
 #include "slicefit/base/text.hpp"
-
-#include "base64.hpp"
 
 namespace slicefit::net {
 namespace {
@@ -67,7 +66,7 @@ class Kubeconfig {
   }
 
   [[nodiscard]] std::string data(const YAML::Node& map, const char* key) const {
-    std::string decoded = from_base64(text(map, key));
+    std::string decoded = base::from_base64(text(map, key));
     if (decoded.empty() && !text(map, key).empty()) {
       throw error(map[key], fmt::format("{} is not base64", key));
     }

@@ -7,12 +7,11 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "slicefit/base/base64.hpp"
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/file.hpp"
 #include "slicefit/base/process.hpp"
 #include "slicefit/base/text.hpp"
-
-#include "base64.hpp"
 
 namespace slicefit::net {
 namespace {
@@ -43,7 +42,7 @@ void run_plugin(const Connection& connection, const ExecPlugin& plugin, Credenti
                       {"spec", {{"interactive", false}}}};
   if (plugin.wants_cluster_info) {
     info["spec"]["cluster"] = {{"server", connection.server},
-                               {"certificate-authority-data", to_base64(connection.ca_pem)}};
+                               {"certificate-authority-data", base::to_base64(connection.ca_pem)}};
   }
   std::vector<std::string> env{"KUBERNETES_EXEC_INFO=" + info.dump()};
   for (const auto& [name, value] : plugin.env) env.push_back(fmt::format("{}={}", name, value));

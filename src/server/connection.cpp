@@ -1,10 +1,8 @@
 #include "connection.hpp"
 
 #include <fmt/core.h>
-#include <openssl/err.h>
 #include <poll.h>
 
-#include "slicefit/base/error.hpp"
 #include "slicefit/kube/extender.hpp"
 
 namespace slicefit::server {
@@ -19,26 +17,6 @@ constexpr auto kIdleTime = 100s;
 constexpr auto kTransferTime = 30s;
 
 }  // namespace
-
-TlsContext mutual_tls(const TlsFiles& files) {
-  TlsContext context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
-  const auto check = [](int result, const std::string& file) {
-    if (result == 1) return;
-    const char* cause = ERR_reason_error_string(ERR_get_error());
-    ERR_clear_error();
-    throw base::InputError(fmt::format("cannot use {} for TLS: {}", file,
-                                       cause != nullptr ? cause : "it cannot be read"));
-  };
-  check(SSL_CTX_use_certificate_chain_file(context.get(), files.certificate.c_str()),
-        files.certificate);
-  check(SSL_CTX_use_PrivateKey_file(context.get(), files.key.c_str(), SSL_FILETYPE_PEM), files.key);
-  check(SSL_CTX_check_private_key(context.get()), files.key);
-  check(SSL_CTX_load_verify_file(context.get(), files.client_ca.c_str()), files.client_ca);
-  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  SSL_CTX_set_num_tickets(context.get(), 0);
-  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-  return context;
-}
 
 Connection::Connection(int socket, const TlsContext& tls)
     : socket_(socket), tls_(tls ? SSL_new(tls.get()) : nullptr, SSL_free) {

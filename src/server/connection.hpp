@@ -7,14 +7,9 @@
 
 #include <httplib.h>
 
-#include "slicefit/server/service.hpp"
+#include "tls.hpp"
 
 namespace slicefit::server {
-
-using TlsContext = std::shared_ptr<SSL_CTX>;
-
-/// For connections whose client must show a certificate of the CA. Throws InputError.
-[[nodiscard]] TlsContext mutual_tls(const TlsFiles& files);
 
 /// One client's socket, with the limits on heads and on time that cpp-httplib lacks. It has the
 /// methods of that library's Stream both in Debian's version and in current ones.

@@ -48,7 +48,6 @@ Json verdict_json(const engine::NodeVerdict& verdict) {
     if (!node.sidelined.empty()) json["detail"] = node.sidelined;
     return json;
   }
-  const placement::Terms& cost = placed->cost;
   json["cards"] = Json::array();
   for (const cluster::Grant& grant : placed->grants) json["cards"].push_back(grant.card);
   json["devices"] = Json::array();
@@ -58,12 +57,20 @@ Json verdict_json(const engine::NodeVerdict& verdict) {
   if (verdict.crowded) json["crowded"] = true;
   if (verdict.hot) json["hot"] = true;
   if (placed->bottleneck) json["bottleneck"] = to_string(*placed->bottleneck);
-  json["cost"] = {
-      {"total", rounded(cost.total())},     {"fragmentation", rounded(cost.fragmentation)},
-      {"scarcity", rounded(cost.scarcity)}, {"whole_node", rounded(cost.whole_node)},
-      {"topology", rounded(cost.topology)}, {"isolation", rounded(cost.isolation)},
-      {"load", rounded(cost.load)}};
+  json["cost"] = cost_json(placed->cost);
   return json;
+}
+
+void add_verdicts(const std::vector<engine::NodeVerdict>& verdicts, bool brief, Json& json) {
+  std::map<std::string, int> counts;
+  Json nodes = Json::array();
+  for (const engine::NodeVerdict& verdict : verdicts) {
+    const auto* refusal = std::get_if<Refusal>(&verdict.outcome);
+    ++counts[refusal != nullptr ? std::string(text_of(*refusal).sentence) : "fits"];
+    if (!brief) nodes.push_back(verdict_json(verdict));
+  }
+  json["verdicts"] = counts;
+  if (!brief) json["nodes"] = std::move(nodes);
 }
 
 /// The remedy for the refusal that came closest to a fit.
@@ -87,7 +94,7 @@ std::string remedy_for(const engine::Explanation& explanation) {
 
 }  // namespace
 
-std::string explain_json(const engine::Explanation& explanation) {
+std::string explain_json(const engine::Explanation& explanation, bool brief) {
   const cluster::Pod& pod = explanation.pod;
   Json json{{"pod", pod.ref.full_name()},
             {"uid", pod.ref.uid},
@@ -125,10 +132,7 @@ std::string explain_json(const engine::Explanation& explanation) {
     json["in_the_way"].push_back({{"pod", each.pod.full_name()}, {"node", each.node}});
   }
   json["remedy"] = remedy_for(explanation);
-  json["nodes"] = Json::array();
-  for (const engine::NodeVerdict& verdict : explanation.nodes) {
-    json["nodes"].push_back(verdict_json(verdict));
-  }
+  add_verdicts(explanation.nodes, brief, json);
   return dump(json);
 }
 

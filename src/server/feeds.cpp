@@ -51,13 +51,15 @@ void apply_pods(Core& core, Metrics& metrics, const Change& change, Instant list
 
 }  // namespace
 
-Feeds::Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder,
-             CataloguePtr catalogue, std::chrono::seconds audit_every)
+Feeds::Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder, Shadow* shadow,
+             CataloguePtr catalogue, const Options& options)
     : api_(api),
       core_(core),
       metrics_(metrics),
       recorder_(recorder),
-      audit_every_(audit_every),
+      shadow_(shadow),
+      audit_every_(options.audit_every),
+      pool_(options.adoption.pool ? options.adoption.pool->text() : ""),
       catalogue_(std::move(catalogue)) {
   core.with([](Engine& engine, Instant) { engine.await_budgets_and_groups(); });
   for (const Kind kind :
@@ -99,9 +101,11 @@ void Feeds::apply_groups(Change change) {
     group_sizes_.erase(group.full_name);
     if (change.type != Change::Type::removed) group_sizes_.emplace(group.full_name, group.size);
   }
-  core_.with([sizes = group_sizes_](Engine& engine, Instant) mutable {
+  const auto set = [sizes = group_sizes_](Engine& engine, Instant) mutable {
     engine.set_groups(std::move(sizes));
-  });
+  };
+  core_.with(set);
+  if (shadow_ != nullptr) shadow_->twin().with(set);
 }
 
 void Feeds::apply(Kind kind, Change change, Instant listed) {
@@ -114,17 +118,26 @@ void Feeds::apply(Kind kind, Change change, Instant listed) {
   if (kind == Kind::budgets) return apply_budgets(std::move(change));
   if (kind == Kind::pod_groups) return apply_groups(std::move(change));
   if (recorder_ != nullptr && kind != Kind::dra_slices) recorder_->note(kind, change);
-  if (kind == Kind::pods) return apply_pods(core_, metrics_, change, listed);
+  if (kind == Kind::pods) {
+    apply_pods(core_, metrics_, change, listed);
+    if (shadow_ != nullptr) shadow_->note_pods(std::move(change), listed);
+    return;
+  }
   const std::scoped_lock lock(nodes_mutex_);
-  for (Change& joined : nodes_.apply(kind, std::move(change)))
+  for (Change& joined : nodes_.apply(kind, std::move(change))) {
+    if (shadow_ != nullptr) {
+      apply_nodes(shadow_->twin(), joined);
+      shadow_->retry();
+    }
     apply_nodes(core_, std::move(joined));
+  }
 }
 
 void Feeds::run(Kind kind, const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const CataloguePtr in_use = catalogue();
     net::follow(
-        api_, {kind, in_use},
+        api_, {kind, in_use, kind == Kind::nodes ? pool_ : ""},
         [&](Change change, Instant listed) { apply(kind, std::move(change), listed); }, stop,
         [&] { return kind == Kind::nodes && catalogue() != in_use; },
         kind == Kind::pods || kind == Kind::nodes ? std::optional(audit_every_) : std::nullopt);

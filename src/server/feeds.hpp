@@ -7,9 +7,11 @@
 #include <vector>
 
 #include "slicefit/kube/node_index.hpp"
+#include "slicefit/server/service.hpp"
 
 #include "core.hpp"
 #include "recorder.hpp"
+#include "shadow.hpp"
 
 namespace slicefit::server {
 
@@ -19,9 +21,9 @@ class Feeds {
  public:
   using CataloguePtr = std::shared_ptr<const hardware::Catalogue>;
 
-  /// `recorder` may be null.
-  Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder, CataloguePtr catalogue,
-        std::chrono::seconds audit_every);
+  /// `recorder` and `shadow` may be null.
+  Feeds(net::Client& api, Core& core, Metrics& metrics, Recorder* recorder, Shadow* shadow,
+        CataloguePtr catalogue, const Options& options);
   Feeds(const Feeds&) = delete;
   Feeds& operator=(const Feeds&) = delete;
   ~Feeds();
@@ -40,7 +42,9 @@ class Feeds {
   Core& core_;
   Metrics& metrics_;
   Recorder* recorder_;
+  Shadow* shadow_;
   std::chrono::seconds audit_every_;
+  std::string pool_;
   std::mutex nodes_mutex_;  ///< Guards the next two. Taken before the core's.
   CataloguePtr catalogue_;
   kube::NodeIndex nodes_;

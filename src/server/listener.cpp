@@ -72,7 +72,8 @@ class Buffer {
 
 Reply failure(int status, std::string_view error) { return {status, kube::error_reply(error)}; }
 
-Reply guarded(const Handler& handler, const std::string& input) {
+template <class Input>
+Reply guarded(const std::function<Reply(const Input&)>& handler, const Input& input) {
   guest->work();
   Reply reply;
   try {
@@ -123,6 +124,7 @@ void send(Reply reply, httplib::Response& response) {
   response.status = reply.status;
   response.body = std::move(reply.body);
   response.set_header("Content-Type", reply.content_type);
+  response.set_header("X-Content-Type-Options", "nosniff");
   if (reply.status == 413) response.set_header("Connection", "close");
 }
 
@@ -152,6 +154,7 @@ struct Listener::Parts {
                                  const httplib::ContentReader& read) {
                     const auto started = std::chrono::steady_clock::now();
                     send(answer_post(route.second, request, read, buffered), response);
+                    if (!routes.on_answered) return;
                     routes.on_answered(route.first, response.status,
                                        std::chrono::steady_clock::now() - started);
                   });
@@ -174,7 +177,7 @@ struct Listener::Parts {
     for (const auto& route : routes.get) {
       server.Get(route.first,
                  [&route](const httplib::Request& request, httplib::Response& response) {
-                   send(guarded(route.second, request.get_param_value("pod")), response);
+                   send(guarded(route.second, request.params), response);
                  });
     }
   }
@@ -203,12 +206,11 @@ struct Listener::Parts {
   }
 };
 
-Listener::Listener(Address address, Routes routes, std::size_t connections,
-                   const std::optional<TlsFiles>& tls)
+Listener::Listener(Address address, Routes routes, std::size_t connections, TlsContext tls)
     : parts_(std::make_unique<Parts>()) {
   parts_->address = std::move(address);
   parts_->routes = std::move(routes);
-  if (tls) parts_->tls = mutual_tls(*tls);
+  parts_->tls = std::move(tls);
   parts_->server.set_payload_max_length(kMaxDroppedBytes);
   parts_->add_routes();
   parts_->doorkeeper.emplace(parts_->bind(), connections,

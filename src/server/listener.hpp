@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "slicefit/server/service.hpp"
+#include "tls.hpp"
 
 namespace slicefit::server {
 
@@ -16,14 +16,17 @@ struct Reply {
   std::string content_type = "application/json; charset=utf-8";
 };
 
-/// A POST handler gets the body, and a GET handler the value of the query's `pod`.
+/// A GET's parameters.
+using Query = std::multimap<std::string, std::string>;
+
 /// A handler may throw: InputError becomes a 400, and anything else a 500.
-using Handler = std::function<Reply(const std::string&)>;
+using Handler = std::function<Reply(const std::string& body)>;
+using GetHandler = std::function<Reply(const Query&)>;
 
 struct Routes {
   std::map<std::string, Handler> post{};
-  std::map<std::string, Handler> get{};
-  /// Told of every POST: its path, status and duration.
+  std::map<std::string, GetHandler> get{};
+  /// If set, told of every POST: its path, status and duration.
   std::function<void(const std::string&, int, std::chrono::duration<double>)> on_answered{};
 };
 
@@ -31,8 +34,7 @@ struct Routes {
 class Listener {
  public:
   /// Throws if the address cannot be bound.
-  Listener(Address address, Routes routes, std::size_t connections,
-           const std::optional<TlsFiles>& tls = {});
+  Listener(Address address, Routes routes, std::size_t connections, TlsContext tls = {});
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();

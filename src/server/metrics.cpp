@@ -78,30 +78,59 @@ void add_node_gauges(prometheus::Registry& registry, const engine::Snapshot& sna
   }
 }
 
-/// The record from which `advise` and `neighbours` learn who held what, and when.
-void add_device_gauges(prometheus::Registry& registry, const engine::Snapshot& snapshot) {
-  auto& cards = gauge(registry, insight::kHeldCardsMetric, "The part of a card that a pod holds.");
-  auto& memory =
-      gauge(registry, insight::kHeldMemoryMetric, "The same in memory, where that is known.");
+using MetricLabels = std::vector<prometheus::ClientMetric::Label>;
+
+/// In the order of their names.
+MetricLabels device_labels(const engine::NodeView& view, const engine::TenantView& tenant,
+                           const cluster::Device& device, bool all) {
+  if (!all) {
+    return {{"card", device.card_uuid},
+            {"container", device.container},
+            {"namespace", tenant.pod.ns},
+            {"pod", tenant.pod.name}};
+  }
+  return {{"accuracy", std::string(to_string(tenant.seat.accuracy))},
+          {"card", device.card_uuid},
+          {"class", tenant.class_name},
+          {"container", device.container},
+          {"isolation", std::string(to_string(device.isolation))},
+          {"namespace", tenant.pod.ns},
+          {"node", view.state.node->name},
+          {"pod", tenant.pod.name},
+          {"team", tenant.team},
+          {"workload", tenant.app}};
+}
+
+/// The record from which `advise` and `neighbours` learn who held what, and when. It is written a
+/// node at a time, since a registry would take 3 KiB for each device.
+void append_device_gauges(const engine::Snapshot& snapshot, bool in_bytes, std::string& text) {
+  std::vector<prometheus::MetricFamily> family{
+      {in_bytes ? insight::kHeldMemoryMetric : insight::kHeldCardsMetric,
+       in_bytes ? "The memory of a card that a pod holds, if known."
+                : "The part of a card that a pod holds.",
+       prometheus::MetricType::Gauge,
+       {}}};
+  const prometheus::TextSerializer serializer;
+  const std::string header = serializer.Serialize(family);
+  bool begun = false;
   for (const engine::NodeView& view : snapshot.nodes) {
+    std::map<MetricLabels, double> values;
     for (const engine::TenantView& tenant : view.tenants) {
-      if (tenant.state < cluster::HoldState::bound) continue;
       for (const cluster::Device& device : tenant.seat.devices) {
-        prometheus::Labels labels{{"namespace", tenant.pod.ns},
-                                  {"pod", tenant.pod.name},
-                                  {"container", device.container},
-                                  {"card", device.card_uuid}};
-        if (device.memory_mib > 0)
-          memory.Add(labels).Increment(static_cast<double>(device.memory_mib << 20));
-        labels.insert({{"workload", tenant.app},
-                       {"team", tenant.team},
-                       {"class", tenant.class_name},
-                       {"node", view.state.node->name},
-                       {"isolation", std::string(to_string(device.isolation))},
-                       {"accuracy", std::string(to_string(tenant.seat.accuracy))}});
-        cards.Add(labels).Increment(in_cards(device.size_micro));
+        if (tenant.state < cluster::HoldState::bound || (in_bytes && device.memory_mib == 0))
+          continue;
+        values[device_labels(view, tenant, device, !in_bytes)] +=
+            in_bytes ? static_cast<double>(device.memory_mib << 20) : in_cards(device.size_micro);
       }
     }
+    if (values.empty()) continue;
+    family.front().metric.clear();
+    for (const auto& [labels, value] : values) {
+      prometheus::ClientMetric& metric = family.front().metric.emplace_back();
+      metric.label = labels;
+      metric.gauge.value = value;
+    }
+    text.append(serializer.Serialize(family), std::exchange(begun, true) ? header.size() : 0);
   }
 }
 
@@ -165,6 +194,9 @@ struct Metrics::Families {
   prometheus::Gauge& hot =
       gauge(registry, "slicefit_hot_cards", "Cards that are the last choice, as they measure hot.")
           .Add({});
+  prometheus::Family<prometheus::Gauge>& shadow =
+      gauge(registry, "slicefit_shadow_pods",
+            "Pods that would run or wait under slicefit, and really do the other.");
   std::mutex mutex;  ///< Guards the findings.
   std::vector<insight::Finding> findings;
 };
@@ -198,6 +230,11 @@ void Metrics::set_findings(std::vector<insight::Finding> findings) {
   families_->findings = std::move(findings);
 }
 
+void Metrics::set_shadow(std::size_t would_run, std::size_t would_wait) {
+  families_->shadow.Add({{"would", "run"}}).Set(static_cast<double>(would_run));
+  families_->shadow.Add({{"would", "wait"}}).Set(static_cast<double>(would_wait));
+}
+
 void Metrics::set_avoidance(const engine::Avoidance& avoidance) {
   families_->apart.Set(static_cast<double>(avoidance.apart.size()));
   families_->hot.Set(static_cast<double>(avoidance.hot_cards.size()));
@@ -212,15 +249,17 @@ std::string Metrics::render(const engine::Snapshot& snapshot) const {
       .Add({})
       .Set(static_cast<double>(snapshot.waiting_pods));
   add_node_gauges(gauges, snapshot);
-  add_device_gauges(gauges, snapshot);
   add_team_gauges(gauges, snapshot);
   {
     const std::scoped_lock lock(families_->mutex);
     add_findings(gauges, families_->findings);
   }
   add_shortage_gauges(gauges, snapshot);
-  const prometheus::TextSerializer text;
-  return text.Serialize(families_->registry.Collect()) + text.Serialize(gauges.Collect());
+  const prometheus::TextSerializer serializer;
+  std::string text =
+      serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(gauges.Collect());
+  for (const bool in_bytes : {false, true}) append_device_gauges(snapshot, in_bytes, text);
+  return text;
 }
 
 }  // namespace slicefit::server

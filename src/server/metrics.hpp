@@ -10,7 +10,7 @@
 
 namespace slicefit::server {
 
-/// What `/metrics` shows; docs/running.md lists the series. Thread-safe.
+/// What `/metrics` shows; docs/operating.md lists the series. Thread-safe.
 class Metrics {
  public:
   /// Each counter has one label, whose value `count` takes.
@@ -35,6 +35,7 @@ class Metrics {
   void observe_call(const std::string& verb, int status, std::chrono::duration<double> took);
 
   void set_findings(std::vector<insight::Finding> findings);
+  void set_shadow(std::size_t would_run, std::size_t would_wait);
   void set_avoidance(const engine::Avoidance& avoidance);
 
   /// The counters, and gauges worked out from `snapshot`, in Prometheus' text format.

@@ -12,6 +12,20 @@ std::string dump(const Json& json) {
 
 double rounded(double cards) { return std::round(cards * 1e6) / 1e6; }
 
+Json cost_json(const placement::Terms& cost) {
+  return {{"total", rounded(cost.total())},     {"fragmentation", rounded(cost.fragmentation)},
+          {"scarcity", rounded(cost.scarcity)}, {"whole_node", rounded(cost.whole_node)},
+          {"topology", rounded(cost.topology)}, {"isolation", rounded(cost.isolation)},
+          {"load", rounded(cost.load)}};
+}
+
+Json weights_json(const placement::Weights& weights) {
+  Json json;
+  for (const auto& [name, member] : placement::kWeightKeys)
+    json[std::string(name)] = weights.*member;
+  return json;
+}
+
 Json device_json(const cluster::Device& device) {
   Json json{{"container", device.container},
             {"card", device.card_index},

@@ -6,7 +6,7 @@
 
 #include "slicefit/engine/views.hpp"
 
-// What the status and explain reports have in common.
+// What the reports have in common.
 namespace slicefit::server {
 
 using Json = nlohmann::ordered_json;
@@ -16,8 +16,14 @@ using Json = nlohmann::ordered_json;
 /// Whether the node hands out the cards that slicefit chooses.
 [[nodiscard]] std::string_view placement_text(const cluster::Node& node);
 
+[[nodiscard]] Json cost_json(const placement::Terms& cost);
+[[nodiscard]] Json weights_json(const placement::Weights& weights);
 [[nodiscard]] Json device_json(const cluster::Device& device);
 [[nodiscard]] Json tenant_json(const engine::TenantView& tenant);
+/// With its cards and their tenants.
+[[nodiscard]] Json node_json(const engine::NodeView& view, const placement::Prices& prices);
+/// Why the node takes no pods; empty if it does.
+[[nodiscard]] std::string problem_of(const cluster::NodeState& state);
 [[nodiscard]] Json kept_json(const engine::KeptView& kept);
 [[nodiscard]] Json team_json(const engine::TeamView& view);
 

@@ -1,16 +1,37 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 
 #include "slicefit/engine/views.hpp"
+#include "slicefit/kube/adoption.hpp"
 
-// The JSON behind `slicefit status` and `slicefit explain`.
+#include "shadow.hpp"
+
+// The JSON behind the commands that ask a server, and behind the dashboard.
 namespace slicefit::server {
 
-[[nodiscard]] std::string status_json(const engine::Snapshot& snapshot,
-                                      const std::string& settings_error);
-[[nodiscard]] std::string explain_json(const engine::Explanation& explanation);
+struct Situation {
+  engine::Snapshot snapshot;
+  kube::Adoption adoption;
+  std::string settings_error;
+  std::optional<Divergence> shadow;
+};
+
+[[nodiscard]] std::string status_json(const Situation& situation);
+/// As the status, with one short row for each node, and with the latest decisions.
+[[nodiscard]] std::string overview_json(const Situation& situation, engine::Instant now);
+/// The named nodes as in the status, with their links.
+[[nodiscard]] std::string nodes_json(const engine::Snapshot& snapshot,
+                                     const std::set<std::string>& names);
+/// If `brief`, it counts the nodes by their verdict and does not list them.
+[[nodiscard]] std::string explain_json(const engine::Explanation& explanation, bool brief);
 
 [[nodiscard]] std::string defrag_json(const std::vector<engine::Evict>& plans, bool applied);
+
+/// Replays the work under its own weights, and with these in their place. Throws InputError.
+[[nodiscard]] std::string replay_json(const engine::RecentWork& work,
+                                      const std::multimap<std::string, std::string>& weights);
 
 }  // namespace slicefit::server

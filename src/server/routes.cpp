@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "slicefit/base/error.hpp"
-#include "slicefit/base/text.hpp"
 
 #include "binder.hpp"
 #include "look_ahead.hpp"
@@ -18,12 +17,6 @@ namespace {
 using engine::Engine;
 using engine::Instant;
 
-constexpr const char* kText = "text/plain; charset=utf-8";
-
-engine::Snapshot snapshot_of(Core& core) {
-  return core.with([](Engine& engine, Instant) { return engine.snapshot(); });
-}
-
 void count_refusal(const engine::FilterReply& reply, Metrics& metrics) {
   if (!reply.passed.empty() || reply.refused.empty()) return;
   const auto texts = placement::all_refusals();
@@ -34,52 +27,41 @@ void count_refusal(const engine::FilterReply& reply, Metrics& metrics) {
   metrics.count(Metrics::Counter::refusals, std::string(texts[commonest].code));
 }
 
-Reply standby() {
-  return {
-      409,
-      kube::error_reply(
-          "this slicefit is on standby; ask the one that `kubectl get lease` shows as the holder")};
+void add_defrag(Core& core, net::Client* api, Routes& routes) {
+  // Planning takes the engine's time, so even a plan is not for the read-only port.
+  const auto defrag = [&core, api](bool apply) {
+    if (apply && api == nullptr) throw base::InputError("with --nodes there are no pods to evict");
+    return Reply{.body = defrag_json(core.with([&](Engine& engine, Instant now) {
+                   return engine.defrag(apply, now);
+                 }),
+                                     apply)};
+  };
+  routes.get["/v1/defrag"] = [defrag](const Query&) { return defrag(false); };
+  routes.post["/v1/defrag"] = [defrag](const std::string& body) {
+    if (body.size() > 100 || Json::parse(body, nullptr, false) != Json{{"apply", true}})
+      throw base::InputError(R"(send {"apply": true}, or GET the plan)");
+    return defrag(true);
+  };
 }
 
-Reply explain(Core& core, const std::string& pod) {
-  const auto slash = pod.find('/');
-  const std::string ns = slash == std::string::npos ? "default" : pod.substr(0, slash);
-  const std::string name = pod.substr(slash + 1);
-  if (ns.empty() || name.empty()) throw base::InputError("name the pod as NAMESPACE/NAME");
-  const auto found = core.with([&](Engine& engine, Instant) { return engine.explain(ns, name); });
-  if (found) return {.body = explain_json(*found)};
-  return {404, kube::error_reply(
-                   fmt::format("no pending or running pod {}", base::quote(ns + "/" + name)))};
+/// For the verbs that a mode lacks. Its scheduler is not to call them.
+void refuse_verbs(kube::Mode mode, Routes& routes) {
+  for (auto& [path, handler] : routes.post) {
+    if (path == "/prioritize" && mode == kube::Mode::score_only) continue;
+    handler = [mode](const std::string&) {
+      return Reply{409,
+                   kube::error_reply(fmt::format(
+                       "this slicefit runs with --mode {}, and changes nothing", to_string(mode)))};
+    };
+  }
 }
 
 }  // namespace
 
-Routes read_routes(Core& core, Metrics& metrics) {
-  Routes routes;
-  routes.get["/healthz"] = [](const std::string&) { return Reply{200, "ok\n", kText}; };
-  routes.get["/readyz"] = [&](const std::string&) {
-    if (core.role() != Role::active)
-      return Reply{503, core.role() == Role::standby ? "on standby\n" : "stopping\n", kText};
-    return core.with([](Engine& engine, Instant) { return engine.ready(); })
-               ? Reply{200, "ok\n", kText}
-               : Reply{503, "the cluster has not been read yet\n", kText};
-  };
-  routes.get["/metrics"] = [&](const std::string&) {
-    return Reply{200, metrics.render(snapshot_of(core)),
-                 "text/plain; version=0.0.4; charset=utf-8"};
-  };
-  routes.get["/v1/status"] = [&](const std::string&) {
-    if (core.role() == Role::standby) return standby();
-    return Reply{.body = status_json(snapshot_of(core), core.settings_error())};
-  };
-  routes.get["/v1/explain"] = [&](const std::string& pod) {
-    return core.role() == Role::standby ? standby() : explain(core, pod);
-  };
-  return routes;
-}
-
-Routes all_routes(Core& core, net::Client* api, Metrics& metrics) {
-  Routes routes = read_routes(core, metrics);
+Routes all_routes(const Sources& sources, net::Client* api) {
+  Core& core = sources.core;
+  Metrics& metrics = sources.metrics;
+  Routes routes = read_routes(sources);
   const auto ahead = std::make_shared<LookAhead>();
   routes.post["/filter"] = [&core, &metrics, ahead](const std::string& body) {
     kube::NodesCall call = kube::parse_nodes_call(body);
@@ -106,24 +88,12 @@ Routes all_routes(Core& core, net::Client* api, Metrics& metrics) {
         [&](Engine& engine, Instant now) { return engine.preempt(call.pod, call.victims, now); });
     return Reply{.body = kube::preempt_reply(call, allowed)};
   };
-  // Planning takes the engine's time, so even a plan is not for the read-only port.
-  const auto defrag = [&core, api](bool apply) {
-    if (apply && api == nullptr) throw base::InputError("with --nodes there are no pods to evict");
-    return Reply{.body = defrag_json(core.with([&](Engine& engine, Instant now) {
-                   return engine.defrag(apply, now);
-                 }),
-                                     apply)};
-  };
-  routes.get["/v1/defrag"] = [defrag](const std::string&) { return defrag(false); };
-  routes.post["/v1/defrag"] = [defrag](const std::string& body) {
-    if (body.size() > 100 || Json::parse(body, nullptr, false) != Json{{"apply", true}})
-      throw base::InputError(R"(send {"apply": true}, or GET the plan)");
-    return defrag(true);
-  };
+  add_defrag(core, api, routes);
   routes.on_answered = [&](const std::string& path, int status,
                            std::chrono::duration<double> took) {
     metrics.observe_call(path.substr(1), status, took);
   };
+  if (sources.adoption.mode != kube::Mode::schedule) refuse_verbs(sources.adoption.mode, routes);
   return routes;
 }
 

@@ -52,6 +52,7 @@ struct Service::Parts {
   std::unique_ptr<Leadership> leadership;
   std::unique_ptr<net::Client> api;
   std::unique_ptr<Core> core;
+  std::unique_ptr<Shadow> shadow;
   std::unique_ptr<Recorder> recorder;
   std::unique_ptr<Feeds> feeds;
   std::unique_ptr<NeighbourWatch> neighbours;
@@ -61,6 +62,12 @@ struct Service::Parts {
   std::jthread overlap_watch;
   std::mutex mutex;  ///< Keeps a reload apart from `take_up_work`.
   std::jthread settings_watch;
+
+  /// Null unless slicefit may change the cluster.
+  [[nodiscard]] net::Client* writer() const {
+    return options.adoption.mode == kube::Mode::schedule ? api.get() : nullptr;
+  }
+  [[nodiscard]] Sources sources() { return {*core, metrics, options.adoption, shadow.get()}; }
 
   /// Reads the nodes, or has them read again, with these extra cards.
   void use_cards(const std::vector<hardware::CardModel>& cards) {
@@ -81,12 +88,13 @@ struct Service::Parts {
       recorder = std::make_unique<Recorder>(trace->folder, trace->limit_bytes);
       recorder->set_tenancy(settings.engine.tenancy);
     }
-    neighbours = std::make_unique<NeighbourWatch>(*core, api.get(), metrics);
+    neighbours = std::make_unique<NeighbourWatch>(*core, writer(), metrics);
     neighbours->configure(settings.insight);
     if (!api) return;
-    feeds = std::make_unique<Feeds>(*api, *core, metrics, recorder.get(),
+    feeds = std::make_unique<Feeds>(*api, *core, metrics, recorder.get(), shadow.get(),
                                     std::make_shared<const hardware::Catalogue>(settings.cards),
-                                    options.audit_every);
+                                    options);
+    if (writer() == nullptr) return;
     overlap_watch = std::jthread(
         [this](const std::stop_token& stop) { watch_for_overlaps(*core, *api, stop); });
     if (!options.state_config_map.empty())
@@ -95,7 +103,7 @@ struct Service::Parts {
   }
 
   [[nodiscard]] Routes verb_routes() {
-    Routes routes = all_routes(*core, api.get(), metrics);
+    Routes routes = all_routes(sources(), writer());
     // After a freeze, a refusal from the old ledger would leave a pod that the new leader never
     // wakes.
     routes.post["/filter"] = [this, filter = routes.post["/filter"]](const std::string& body) {
@@ -123,6 +131,10 @@ struct Service::Parts {
     if (fresh.cards != settings.cards) use_cards(fresh.cards);
     settings = std::move(fresh);
     core->with([&](Engine& engine, Instant) { engine.configure(settings.engine); });
+    if (shadow) {
+      shadow->twin().with([&](Engine& engine, Instant) { engine.configure(settings.engine); });
+      shadow->retry();
+    }
     if (recorder) recorder->set_tenancy(settings.engine.tenancy);
     if (neighbours) neighbours->configure(settings.insight);
     metrics.count(Metrics::Counter::reloads, "applied");
@@ -161,21 +173,27 @@ Service::Service(Options options) : parts_(std::make_unique<Parts>()) {
   parts.settings = settings::parse_settings(text, file.string());
   if (const auto* connection = std::get_if<net::Connection>(&parts.options.cluster)) {
     parts.api = std::make_unique<net::Client>(*connection, [&parts] {
-      return !parts.options.lease ||
-             (parts.core->role() != Role::standby && parts.leadership->leads());
+      return parts.writer() != nullptr &&
+             (!parts.options.lease ||
+              (parts.core->role() != Role::standby && parts.leadership->leads()));
     });
   }
-  parts.core = std::make_unique<Core>(parts.settings.engine, parts.api.get(), parts.metrics);
+  parts.core = std::make_unique<Core>(parts.settings.engine, parts.writer(), parts.metrics);
+  const kube::Mode mode = parts.options.adoption.mode;
+  if (mode != kube::Mode::schedule)
+    parts.core->with([](Engine& engine, Instant) { engine.only_observe(); });
+  if (mode == kube::Mode::shadow) parts.shadow = std::make_unique<Shadow>(parts.settings.engine);
   if (parts.options.lease) parts.core->set_role(Role::standby);
   if (!parts.api) {
     parts.core->with([](Engine& engine, Instant now) { engine.replace_pods({}, now, now); });
     parts.use_cards(parts.settings.cards);
   }
-  parts.verbs = std::make_unique<Listener>(parts.options.listen, parts.verb_routes(),
-                                           kVerbConnections, parts.options.tls);
+  parts.verbs =
+      std::make_unique<Listener>(parts.options.listen, parts.verb_routes(), kVerbConnections,
+                                 parts.options.tls ? mutual_tls(*parts.options.tls) : nullptr);
   if (parts.options.read_listen) {
-    parts.reads = std::make_unique<Listener>(
-        *parts.options.read_listen, read_routes(*parts.core, parts.metrics), kReadConnections);
+    parts.reads = std::make_unique<Listener>(*parts.options.read_listen,
+                                             read_routes(parts.sources()), kReadConnections);
   }
   if (auto& lease = parts.options.lease) {
     std::random_device random;
@@ -214,8 +232,8 @@ void Service::drain() {
   if (parts.core->role() == Role::active) parts.core->set_role(Role::leaving);
   // The scheduler is about to bind the pods that have passed filter.
   const auto until = Clock::now() + kDrainTime;
-  while (parts.api && (!parts.leadership || parts.leadership->leads()) && Clock::now() < until &&
-         parts.has_holding(HoldState::tentative, HoldState::unknown)) {
+  while (parts.writer() != nullptr && (!parts.leadership || parts.leadership->leads()) &&
+         Clock::now() < until && parts.has_holding(HoldState::tentative, HoldState::unknown)) {
     std::this_thread::sleep_for(50ms);
   }
   parts.verbs->drain();

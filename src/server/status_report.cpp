@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "slicefit/hardware/graph.hpp"
 #include "slicefit/placement/worth.hpp"
@@ -11,61 +10,6 @@ namespace slicefit::server {
 namespace {
 
 using cluster::in_cards;
-using placement::Refusal;
-
-/// One character for each memory slice: the compute size of the instance that a pod holds there,
-/// '.' if it is free, or '-' if the static layout leaves it out.
-std::string slice_map(const engine::NodeView& view, const cluster::Card& card) {
-  const hardware::MigGeometry& geometry = card.model->mig;
-  const bool dynamic = card.mode == cluster::CardMode::dynamic_mig;
-  std::string map(static_cast<std::size_t>(geometry.memory_slices), dynamic ? '.' : '-');
-  bool painted = dynamic;
-  const auto paint = [&](const std::string& name, int start, bool held) {
-    const auto* profile = geometry.find(name);
-    if (profile == nullptr || start < 0 || start + profile->memory_slices > geometry.memory_slices)
-      return;
-    std::fill_n(map.begin() + start, profile->memory_slices,
-                held ? static_cast<char>('0' + std::min(profile->compute_slices, 9)) : '.');
-    painted = true;
-  };
-  for (const auto& partition : card.partitions) paint(partition.profile, partition.start, false);
-  for (const engine::TenantView& tenant : view.tenants) {
-    for (const cluster::Device& device : tenant.seat.devices) {
-      if (device.card_uuid == card.uuid) paint(device.mig_profile, device.mig_start, true);
-    }
-  }
-  return painted ? map : "";
-}
-
-/// How the card's tenants are kept apart, if it has any.
-std::optional<cluster::Isolation> isolation_of(const cluster::Card& card,
-                                               const cluster::CardUse& use) {
-  if (use.idle()) return std::nullopt;
-  if (use.slices != 0) return cluster::Isolation::mig;
-  cluster::Isolation weakest = use.sharing;
-  for (std::size_t at = 0; at < card.partitions.size(); ++at) {
-    if (use.replicas.at(at) > 0) weakest = std::max(weakest, card.partitions[at].isolation);
-  }
-  return weakest;
-}
-
-Json card_json(const engine::NodeView& view, std::size_t index) {
-  constexpr std::array kModes{"shareable", "whole-only", "dynamic-mig", "partitioned"};
-  const cluster::Card& card = view.state.node->cards[index];
-  const cluster::CardUse& use = view.state.usage.cards[index];
-  Json json{{"uuid", card.uuid},
-            {"model", card.model->id},
-            {"memory_mib", card.memory_mib},
-            {"healthy", card.healthy || card.cordoned},
-            {"mode", kModes.at(static_cast<std::size_t>(card.mode))},
-            {"allocated", in_cards(used_micro(card, use))},
-            {"free", in_cards(free_micro(card, use))}};
-  if (card.cordoned) json["cordoned"] = true;
-  if (!card.notice.empty()) json["notice"] = card.notice;
-  if (const auto level = isolation_of(card, use)) json["isolation"] = to_string(*level);
-  if (std::string slices = slice_map(view, card); !slices.empty()) json["slices"] = slices;
-  return json;
-}
 
 /// The groups of cards that reach each other over NVLink across several nodes.
 Json cliques_json(const engine::Snapshot& snapshot) {
@@ -114,49 +58,114 @@ void add_queue(const engine::Snapshot& snapshot, Json& status) {
   status["warnings"] = snapshot.warnings;
 }
 
-}  // namespace
-
-std::string status_json(const engine::Snapshot& snapshot, const std::string& settings_error) {
-  Json nodes = Json::array();
+Json totals_json(const engine::Snapshot& snapshot) {
   placement::Stranded sum;
   std::size_t cards = 0;
+  std::size_t idle = 0;
+  std::size_t empty_nodes = 0;
   std::int64_t allocated = 0;
   for (const engine::NodeView& view : snapshot.nodes) {
     const cluster::Node& node = *view.state.node;
-    const placement::Stranded own = stranded(view.state, *snapshot.prices);
-    Json json{{"name", node.name},         {"stack", to_string(node.stack)},
-              {"free", rounded(own.free)}, {"stranded", rounded(own.by_fragments + own.by_host)},
-              {"cards", Json::array()},    {"pods", Json::array()}};
-    json["placement"] = placement_text(node);
-    if (node.plugin != cluster::Plugin::other) json["plugin"] = to_string(node.plugin);
-    if (!node.sidelined.empty()) json["problem"] = node.sidelined;
-    if (view.state.overcommitted) json["problem"] = text_of(Refusal::overcommitted).sentence;
-    for (std::size_t card = 0; card < node.cards.size(); ++card) {
-      json["cards"].push_back(card_json(view, card));
-      allocated += used_micro(node.cards[card], view.state.usage.cards[card]);
-    }
-    for (const engine::TenantView& tenant : view.tenants)
-      json["pods"].push_back(tenant_json(tenant));
-    sum += own;
+    sum += stranded(view.state, *snapshot.prices);
     cards += node.cards.size();
-    nodes.push_back(std::move(json));
+    idle += hardware::size_of(idle_cards(node, view.state.usage));
+    empty_nodes += !node.cards.empty() && view.state.usage.tenants == 0 ? 1U : 0U;
+    for (std::size_t at = 0; at < node.cards.size(); ++at)
+      allocated += used_micro(node.cards[at], view.state.usage.cards[at]);
   }
-  Json teams = Json::array();
-  for (const engine::TeamView& team : snapshot.teams) teams.push_back(team_json(team));
-  Json status{
-      {"ready", snapshot.ready},
-      {"cards", cards},
-      {"allocated", in_cards(allocated)},
-      {"free", rounded(sum.free)},
-      {"stranded", {{"fragments", rounded(sum.by_fragments)}, {"host", rounded(sum.by_host)}}},
-      {"waiting_pods", snapshot.waiting_pods},
-      {"demand_pods", snapshot.demand_pods},
-      {"nodes", std::move(nodes)},
-      {"cliques", cliques_json(snapshot)},
-      {"teams", std::move(teams)}};
-  add_queue(snapshot, status);
-  if (!settings_error.empty()) status["settings_error"] = settings_error;
-  return dump(status);
+  return {{"cards", cards},
+          {"allocated", in_cards(allocated)},
+          {"free", rounded(sum.free)},
+          {"stranded", {{"fragments", rounded(sum.by_fragments)}, {"host", rounded(sum.by_host)}}},
+          {"idle_cards", idle},
+          {"empty_nodes", empty_nodes},
+          {"waiting_pods", snapshot.waiting_pods}};
+}
+
+Json shadow_json(const Divergence& divergence) {
+  constexpr std::size_t kShown = 20;
+  Json json = totals_json(divergence.twin);
+  json["followed_pods"] = divergence.followed;
+  for (const auto& [key, pods] :
+       {std::pair("would_run", &divergence.would_run), {"would_wait", &divergence.would_wait}}) {
+    json[key] = {{"count", pods->size()}, {"pods", Json::array()}};
+    for (const Divergence::Pod& pod : std::span(*pods).first(std::min(kShown, pods->size()))) {
+      json[key]["pods"].push_back({{"pod", pod.name},
+                                   {"gpus", pod.size},
+                                   {"node", pod.node},
+                                   {"uncertain", pod.uncertain}});
+    }
+  }
+  return json;
+}
+
+/// All but the nodes.
+Json summary_json(const Situation& situation) {
+  const engine::Snapshot& snapshot = situation.snapshot;
+  Json json{{"ready", snapshot.ready},
+            {"mode", to_string(situation.adoption.mode)},
+            {"scheduler", situation.adoption.scheduler}};
+  if (situation.adoption.pool) json["pool"] = situation.adoption.pool->text();
+  json.update(totals_json(snapshot));
+  json["demand_pods"] = snapshot.demand_pods;
+  json["cliques"] = cliques_json(snapshot);
+  json["teams"] = Json::array();
+  for (const engine::TeamView& team : snapshot.teams) json["teams"].push_back(team_json(team));
+  add_queue(snapshot, json);
+  if (!situation.settings_error.empty()) json["settings_error"] = situation.settings_error;
+  if (situation.shadow) json["shadow"] = shadow_json(*situation.shadow);
+  return json;
+}
+
+/// A node at a time: the tree of thousands would take several times the memory of its text.
+std::string with_nodes(const Json& summary, const engine::Snapshot& snapshot,
+                       Json (*of)(const engine::NodeView&, const placement::Prices&)) {
+  std::string text = dump(summary);
+  text.back() = ',';
+  text += R"("nodes":[)";
+  for (const engine::NodeView& view : snapshot.nodes) {
+    if (text.back() != '[') text += ',';
+    text += dump(of(view, *snapshot.prices));
+  }
+  return text += "]}";
+}
+
+Json node_row(const engine::NodeView& view, const placement::Prices& prices) {
+  const cluster::Node& node = *view.state.node;
+  const placement::Stranded own = stranded(view.state, prices);
+  return Json::array({node.name, node.cards.empty() ? "" : node.cards.front().model->id,
+                      node.cards.size(), rounded(own.free), rounded(own.by_fragments + own.by_host),
+                      !problem_of(view.state).empty()});
+}
+
+Json decision_json(const engine::DecisionView& decision, engine::Instant now) {
+  Json json{
+      {"pod", decision.pod.full_name()},
+      {"gpus", decision.size},
+      {"node", decision.node},
+      {"seconds_ago", std::chrono::duration_cast<std::chrono::seconds>(now - decision.at).count()},
+      {"devices", Json::array()}};
+  for (const cluster::Device& device : decision.devices)
+    json["devices"].push_back(device_json(device));
+  if (decision.cost) json["cost"] = cost_json(*decision.cost);
+  return json;
+}
+
+}  // namespace
+
+std::string status_json(const Situation& situation) {
+  return with_nodes(summary_json(situation), situation.snapshot, node_json);
+}
+
+std::string overview_json(const Situation& situation, engine::Instant now) {
+  const engine::Snapshot& snapshot = situation.snapshot;
+  Json json = summary_json(situation);
+  json["weights"] = weights_json(snapshot.weights);
+  json["decisions"] = Json::array();
+  for (const engine::DecisionView& each :
+       (situation.shadow ? situation.shadow->twin : snapshot).decisions)
+    json["decisions"].push_back(decision_json(each, now));
+  return with_nodes(json, snapshot, node_row);
 }
 
 }  // namespace slicefit::server

@@ -16,7 +16,6 @@
 namespace slicefit::settings {
 namespace {
 
-constexpr double kMaxWeight = 1'000;
 constexpr int kMaxMinNodes = 1'000;
 
 void read_version(const Setting& value) {
@@ -29,7 +28,7 @@ void read_weights(const Setting& map, placement::Weights& weights) {
   Setting::Readers readers;
   for (const auto& [name, member] : placement::kWeightKeys) {
     readers.emplace_back(name, [&weight = weights.*member](const Setting& value) {
-      weight = value.number(0, kMaxWeight);
+      weight = value.number(0, placement::kMaxWeight);
     });
   }
   map.read(readers);

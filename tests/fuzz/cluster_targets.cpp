@@ -7,6 +7,7 @@
 #include "slicefit/agent/journal.hpp"
 #include "slicefit/base/text.hpp"
 #include "slicefit/engine/engine.hpp"
+#include "slicefit/kube/admission.hpp"
 #include "slicefit/kube/api.hpp"
 #include "slicefit/kube/extender.hpp"
 #include "slicefit/kube/hami.hpp"
@@ -129,7 +130,8 @@ bool calls(std::string_view input) {
            accepts([&] {
              const kube::BindCall call = kube::parse_bind_call(body);
              std::ignore = engine.begin_bind(call.pod, call.node);
-           });
+           }) ||
+           accepts([&] { require_json(kube::admission_reply(body, {.pool = {{"a", "b"}}})); });
   }
   engine.each_node([](const cluster::NodeState& state) {
     base::invariant(!state.overcommitted, "no call gives a card out twice");

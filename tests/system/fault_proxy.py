@@ -31,6 +31,7 @@ class Relay(BaseHTTPRequestHandler):
         headers = {name: self.headers[name] for name in ("Authorization", "Content-Type")
                    if name in self.headers}
         upstream = faults.api.connect()
+        faults.methods.add(self.command)
 
         def forward(method=self.command, path=self.path):
             time.sleep(0 if method == "GET" else faults.write_seconds)
@@ -88,6 +89,7 @@ class FaultProxy(ThreadingHTTPServer):
         self.on_binding = lambda name, forward: forward()
         self.loses = lambda event: False
         self.watches = []
+        self.methods = set()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def handle_error(self, *_):

@@ -103,7 +103,8 @@ class ClusterTest(unittest.TestCase):
         self.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0")
         self.api.call("DELETE", NODES)
 
-    def start(self, *nodes, settings=None, scheduler=True, flags=(), edit=lambda config: config):
+    def start(self, *nodes, settings=None, scheduler=True, flags=(), serve_flags=(),
+              edit=lambda config: config):
         """slicefit reaches the API server through `self.proxy`, which injects faults."""
         for node in nodes:
             self.api.call("POST", NODES, node)
@@ -112,7 +113,8 @@ class ClusterTest(unittest.TestCase):
                                            {"server": self.proxy.url})
         self.settings = self.plane.folder / "settings.yaml"
         self.settings.write_text(json.dumps(settings or {}))
-        self.extender = self.plane.start_extender("--config", self.settings, kubeconfig=kubeconfig)
+        self.extender = self.plane.start_extender("--config", self.settings, *serve_flags,
+                                                  kubeconfig=kubeconfig)
         self.addCleanup(self.check_extender_is_alive)
         if scheduler:
             config = edit(self.plane.scheduler_config(self.extender, *flags))

@@ -18,7 +18,8 @@ TRACE = ["--nodes", CONFIG / "nodes.csv", "--pods", CONFIG / "pods.csv"]
 class Commands(FolderTest):
     def test_every_command_has_help_with_an_example(self):
         for command in ("serve", "scheduler-config", "check-config", "status", "explain", "demo",
-                        "topology", "replay", "generate", "export", "tune", "layout"):
+                        "topology", "replay", "generate", "export", "tune", "layout", "doctor",
+                        "dashboard", "completion"):
             self.assertRegex(slicefit(command, "--help"), rf"Example:\n.*slicefit {command}")
 
     def test_failures_give_a_cause_and_the_right_status(self):
@@ -42,6 +43,9 @@ class Commands(FolderTest):
             (2, ["serve", "--kubeconfig", bad], "no current-context"),
             (2, ["serve", "--nodes", CONFIG / "nodes.csv", "--listen", "8888"], "not an address"),
             (2, ["serve", "--nodes", CONFIG / "nodes.csv", "--listen", "0.0.0.0:0"], "loopback"),
+            (2, ["serve", "--mode", "shadow", "--lease", "a/b"], "only --mode schedule"),
+            (2, ["serve", "--pool", "gpu"], "one node label"),
+            (2, ["serve", "--webhook", "slicefit"], "go together"),
             (2, ["scheduler-config", "--url", "localhost"], "must start with http"),
             (1, ["status", "--server", f"http://127.0.0.1:{free_port()}"], "no slicefit answers"),
         ):

@@ -40,6 +40,7 @@ class Engine {
   void replace_nodes(std::vector<cluster::NodePtr> nodes);
   void put_node(cluster::NodePtr node);
   void remove_node(const std::string& name);
+  [[nodiscard]] bool knows_node(const std::string& name) const;
   /// `pods` is a complete list that was asked for at `listed`. Pods first heard of since then stay.
   void replace_pods(const std::vector<cluster::Pod>& pods, Instant listed, Instant now);
   /// The same for a list whose pods have been put as they came, so that it never has to be held

@@ -24,6 +24,8 @@ struct Weights {
   bool operator==(const Weights&) const = default;
 };
 
+inline constexpr double kMaxWeight = 1'000;
+
 /// A weight under its name in the settings.
 struct WeightKey {
   std::string_view name;

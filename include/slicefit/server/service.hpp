@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "slicefit/cluster/node.hpp"
+#include "slicefit/kube/adoption.hpp"
 #include "slicefit/kube/lease.hpp"
 #include "slicefit/net/connection.hpp"
 
@@ -52,6 +53,7 @@ struct Options {
   std::string state_config_map{};  ///< NAMESPACE/NAME; empty to keep past use in memory alone.
   std::optional<kube::LeaseOptions> lease{};  ///< Its `unique` is filled in.
   std::chrono::seconds audit_every = std::chrono::minutes(30);
+  kube::Adoption adoption{};  ///< Unless its mode is `schedule`, nothing is written to the cluster.
 };
 
 /// The running extender: its ports, watches and background threads. With a Lease it serves for one

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "slicefit/base/http.hpp"
+#include "slicefit/kube/adoption.hpp"
+
+// The mutating webhook that routes GPU pods to slicefit. Parsers throw InputError.
+namespace slicefit::kube {
+
+/// The answer to an AdmissionReview. It allows every pod. One that asks for GPUs and is for the
+/// default scheduler gets slicefit's instead, and a toleration of the pool's taint.
+[[nodiscard]] std::string admission_reply(std::string_view review, const Adoption& adoption);
+
+[[nodiscard]] base::HttpRequest get_webhook_request(std::string_view name);
+/// Adds a certificate to those that the API server trusts for the webhooks of a
+/// MutatingWebhookConfiguration, and drops the oldest of many. Nothing if it is there. The request
+/// fails with 409 if another replica was quicker.
+[[nodiscard]] std::optional<base::HttpRequest> trust_request(std::string_view configuration,
+                                                             const std::string& certificate_pem);
+
+}  // namespace slicefit::kube

@@ -1,0 +1,48 @@
+{{- define "slicefit.image" -}}
+{{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+
+{{- /* Managed clusters report versions such as v1.34.1-eks-113cf36, which no image has. */}}
+{{- define "slicefit.schedulerImage" -}}
+{{- $image := .Values.scheduler.image }}
+{{- $version := regexFind "^v[0-9]+[.][0-9]+[.][0-9]+" .Capabilities.KubeVersion.Version }}
+{{- $minor := printf "%s.0" (regexFind "^v[0-9]+[.][0-9]+" .Capabilities.KubeVersion.Version) }}
+{{- printf "%s:%s" $image.repository (coalesce $image.tag $version $minor) | quote }}
+{{- end }}
+
+{{- define "slicefit.metadata" -}}
+{name: slicefit, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
+
+{{- define "slicefit.locked" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- /* Binds a role to slicefit's account: list $ KIND BINDING ROLE. */}}
+{{- define "slicefit.binding" -}}
+{{- $namespace := quote (first .).Release.Namespace }}
+{{- $kind := index . 1 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {name: {{ quote (index . 2) }}{{ if eq $kind "Role" }}, namespace: {{ $namespace }}{{ end }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote (index . 3) }}}
+subjects:
+  - {kind: ServiceAccount, name: slicefit, namespace: {{ $namespace }}}
+{{- end }}
+
+{{- define "slicefit.agentPod" -}}
+serviceAccountName: slicefit-agent
+priorityClassName: system-node-critical
+{{- with .Values.agent.runtimeClassName }}
+runtimeClassName: {{ quote . }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+tolerations: {{- toYaml .Values.agent.tolerations | nindent 2 }}
+{{- with .Values.pool }}
+  - {key: {{ splitList "=" . | first | quote }}, operator: Exists}
+{{- end }}
+{{- end }}

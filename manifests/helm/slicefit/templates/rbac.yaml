@@ -1,0 +1,67 @@
+{{- $name := .Release.Name }}
+{{- $writes := eq .Values.mode "schedule" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{ include "slicefit.metadata" . }}
+---
+# Everything that slicefit itself does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: {{ quote $name }}}
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods]
+    verbs: [list, watch]
+  # To evict only what disruption budgets allow, and to learn the sizes of gangs.
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  # To tell which nodes a DRA driver manages.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices]
+    verbs: [list, watch]
+  {{- if $writes }}
+  # patch makes the scheduler retry a pod, settles an unanswered bind, and sets HAMi's label.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [pods/binding, pods/eviction, events]
+    verbs: [create]
+  {{- end }}
+  {{- if .Values.webhook.enabled }}
+  # To enter each replica's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ quote $name }}]
+    verbs: [get, update]
+  {{- end }}
+---
+{{ include "slicefit.binding" (list . "ClusterRole" $name $name) }}
+{{- if ne .Values.mode "shadow" }}
+---
+# The Leases of slicefit and of its scheduler; and what outlasts a restart, in one ConfigMap.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{ include "slicefit.metadata" . }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+  {{- if $writes }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [slicefit-state]
+    verbs: [get, create, patch]
+  {{- end }}
+---
+{{ include "slicefit.binding" (list . "Role" "slicefit" "slicefit") }}
+{{- range list "kube-scheduler" "volume-scheduler" }}
+---
+# For the kube-scheduler in the same pod: a role that Kubernetes ships for a scheduler.
+{{ include "slicefit.binding" (list $ "ClusterRole" (print $name "-" .) (print "system:" .)) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,62 @@
+# Build the image from the Containerfile, and push it where your nodes can pull it.
+image:
+  repository: slicefit
+  tag: ""  # The chart's appVersion if empty.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# shadow: watches, changes nothing, and reports what slicefit would have fitted.
+# score-only: ranks nodes for its scheduler, which goes on without it in an outage.
+# schedule: filters, ranks and binds.
+mode: schedule
+
+# KEY=VALUE: use only the nodes with this label. Taint them with the same, so that other schedulers
+# keep off their cards. Empty for all nodes.
+pool: ""
+
+# The settings file; config/slicefit.yaml shows every key. A change needs no restart.
+settings:
+  version: 1
+
+replicas: 2
+strategy: RollingUpdate
+logLevel: info
+resources:
+  requests: {cpu: 200m, memory: 256Mi}
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+priorityClassName: ""  # If empty, the chart makes a class above all but Kubernetes' own.
+
+scheduler:
+  name: slicefit  # The schedulerName that pods give.
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    tag: ""  # The cluster's version if empty, without a provider's suffix.
+  allPods: false  # These two are flags of `slicefit scheduler-config`.
+  staticMig: false
+  extraArgs: []
+  resources:
+    requests: {cpu: 200m, memory: 256Mi}
+
+# Lets slicefit patch nodes, which it does only to take HAMi's lock.
+hami:
+  enabled: true
+
+# Routes the GPU pods of some namespaces to slicefit, so that their manifests need no change.
+webhook:
+  enabled: false
+  namespaces: []  # If empty, those with the label slicefit.io/schedule=true.
+
+# The node agent. It is privileged, so the release's namespace has to allow that.
+agent:
+  enabled: false
+  runtimeClassName: ""  # "nvidia" where NVIDIA's runtime is not the default.
+  tolerations:
+    - {key: nvidia.com/gpu, operator: Exists}
+
+monitoring:
+  serviceMonitor: false  # This and the next need the Prometheus operator's CRDs.
+  alerts: false
+  grafana: false  # A ConfigMap for Grafana's sidecar.
+  labels: {}  # By which your Prometheus selects the first two.

@@ -1,0 +1,91 @@
+// Asks for the overview every few seconds, and hands each part its share.
+import { showNodes } from "./nodes.js";
+import { amount, ask, input, make, part, reasonOf, remark, show, table } from "./page.js";
+import { showDecisions, showQueue, showTeams } from "./pods.js";
+import { showWeights } from "./weights.js";
+
+/** @typedef {{cards: number, allocated: number, free: number, idle_cards: number,
+ *   stranded: {fragments: number, host: number}, empty_nodes: number,
+ *   waiting_pods: number}} Totals */
+/** @typedef {{count: number,
+ *   pods: {pod: string, gpus: string, node: string, uncertain: boolean}[]}} Differing */
+/** @typedef {Totals & {followed_pods: number, would_run: Differing,
+ *   would_wait: Differing}} Shadow */
+
+const REFRESH_MS = 5000;
+
+/** @param {Totals} totals */
+const strandedOf = totals => totals.stranded.fragments + totals.stranded.host;
+
+/**
+ * @param {Totals} totals
+ * @param {Record<string, number>} lacking
+ */
+function showFigures(totals, lacking) {
+  const short = Object.values(lacking).reduce((sum, each) => sum + each, 0);
+  const { fragments, host } = totals.stranded;
+  show("figures", ...[
+    ["Allocated", `${amount(100 * totals.allocated / totals.cards, 1)}%`,
+      `${amount(totals.allocated, 1)} of ${amount(totals.cards)} cards`],
+    ["Free cards", amount(totals.free, 1),
+      `${amount(totals.idle_cards)} whole; empty nodes: ${amount(totals.empty_nodes)}`],
+    ["Stranded cards", amount(strandedOf(totals), 1),
+      `${amount(fragments, 1)} in fragments, ${amount(host, 1)} by CPU or memory`],
+    ["Waiting pods", amount(totals.waiting_pods), `cards that they lack: ${amount(short, 1)}`],
+  ].map(([title, figure, detail]) => make("div", { class: "panel" }, title, make("b", {}, figure),
+    make("span", { class: "faint" }, detail))));
+}
+
+/**
+ * @param {Totals} real
+ * @param {Shadow} shadow
+ */
+function showShadow(real, shadow) {
+  /** @type {(name: string, side: Totals) => string[]} */
+  const row = (name, side) => [name, ...[side.allocated, strandedOf(side), side.idle_cards,
+    side.empty_nodes, side.waiting_pods].map(each => amount(each))];
+  /** @type {(title: string, place: string, list: Differing) => Element[]} */
+  const differing = (title, place, { count, pods }) => (count === 0 ? [] : [
+    make("h3", {}, `${title}: ${amount(count)}`),
+    table(["Pod", "Asks for", place], pods.map(({ pod, gpus, node, uncertain }) =>
+      [pod, gpus, uncertain ? `${node}, if its volumes and affinities allow` : node]))]);
+  show("shadow-report",
+    remark(`Pods that slicefit has placed in its own copy: ${amount(shadow.followed_pods)}. ` +
+      "Those that ran when it started lie where they are."),
+    table(["Placed by", "Allocated", "Stranded", "Idle cards", "Empty nodes", "Waiting pods"],
+      [row("Your scheduler", real), row("slicefit", shadow)]),
+    ...differing("Waiting pods that would run", "On", shadow.would_run),
+    ...differing("Running pods that would wait", "Really on", shadow.would_wait));
+}
+
+/** @param {(string | false | undefined)[]} texts */
+const showNotices = texts =>
+  show("notices", ...texts.filter(Boolean).map(text => make("p", {}, `${text}`)));
+
+async function refresh() {
+  const overview = await ask("overview");
+  show("mode", `Mode: ${overview.mode}` + (overview.pool ? `; pool: ${overview.pool}` : ""));
+  showNotices([
+    !overview.ready && "slicefit has not read the whole cluster yet; its log says why.",
+    overview.settings_error && `The last good settings are in force: ${overview.settings_error}`,
+    ...overview.warnings]);
+  showFigures(overview, overview.lacking_cards);
+  part("shadow").hidden = !overview.shadow;
+  if (overview.shadow) showShadow(overview, overview.shadow);
+  showTeams(overview.teams);
+  showDecisions(overview.decisions);
+  showWeights(overview.weights);
+  await Promise.all([showNodes(overview.nodes), showQueue(overview)]);
+}
+
+/** @param {boolean} first */
+async function keepFresh(first) {
+  try {
+    if (first || (input("live").checked && !document.hidden)) await refresh();
+  } catch (error) {
+    showNotices([`No answer from slicefit, so this page may be out of date: ${reasonOf(error)}`]);
+  }
+  setTimeout(keepFresh, REFRESH_MS, false);
+}
+
+keepFresh(true);

@@ -1,0 +1,82 @@
+// The waiting pods, the teams, and the latest decisions.
+import { amount, ask, deviceText, make, reasonOf, remark, show, table } from "./page.js";
+
+/** @typedef {{pod: string, team: string, gpus: string, priority: number}} Waiter */
+/** @typedef {{waiting_pods: number, queue: Waiter[],
+ *   kept: {node: string, cards: number, for: string}[]}} Queue */
+/** @typedef {{problem?: string, remedy?: string, verdicts?: Record<string, number>,
+ *   in_the_way?: {pod: string, node: string}[]}} Explanation */
+/** @typedef {{name: string, used: number, guaranteed: number, borrowed: number,
+ *   limit: number | null, past_use: number, waiting_pods: number}} Team */
+/** @typedef {{pod: string, gpus: string, node: string, seconds_ago: number,
+ *   devices: import("./page.js").Device[], cost?: Record<string, number>}} Decision */
+
+/** An explanation takes the scheduler's time, so few are asked for, and seldom. */
+const EXPLAIN_AT_ONCE = 5;
+const EXPLANATION_MS = 60000;
+const TERMS = ["total", "fragmentation", "scarcity", "whole_node", "topology", "isolation", "load"];
+
+/** @type {Map<string, {at: number, answer: Explanation}>} */
+const explanations = new Map();
+
+/** @param {Explanation} explanation */
+function whatWouldAdmit({ problem, remedy, verdicts = {}, in_the_way: pods }) {
+  const reasons = Object.entries(verdicts).sort((a, b) => b[1] - a[1]).slice(0, 3);
+  return make("div", {}, make("div", {}, problem || remedy || "It has been placed."),
+    ...pods ? [make("div", {},
+      `It would fit on ${pods[0].node} without ${pods.map(each => each.pod).join(", ")}.`)] : [],
+    make("div", { class: "faint" },
+      reasons.map(([reason, nodes]) => `${reason} (${amount(nodes)})`).join("; ")));
+}
+
+/** @param {Queue} state */
+function drawQueue({ waiting_pods: count, queue, kept }) {
+  show("queue",
+    queue.length === 0 ? remark("No pod waits.")
+      : table(["Pod", "Team", "Asks for", "Priority", "What would admit it"], queue.map(each => {
+        const known = explanations.get(each.pod);
+        return [each.pod, each.team, each.gpus, `${each.priority}`,
+          known ? whatWouldAdmit(known.answer) : remark("Asking")];
+      })),
+    ...count > queue.length ? [remark(`And ${amount(count - queue.length)} more.`)] : [],
+    ...kept.length === 0 ? [] : [make("h3", {}, `Room that is kept: ${amount(kept.length)}`),
+      table(["Node", "Cards", "For"],
+        kept.slice(0, 20).map(room => [room.node, amount(room.cards), room.for]))]);
+}
+
+/** @param {Queue} state */
+export async function showQueue(state) {
+  const pods = state.queue.map(each => each.pod);
+  for (const pod of explanations.keys()) if (!pods.includes(pod)) explanations.delete(pod);
+  drawQueue(state);
+  const due = pods.filter(pod => (explanations.get(pod)?.at || 0) < Date.now() - EXPLANATION_MS);
+  for (const pod of due.slice(0, EXPLAIN_AT_ONCE)) {
+    const answer = await ask("explain", [["pod", pod], ["brief", "1"]])
+      .catch(error => ({ problem: reasonOf(error) }));
+    explanations.set(pod, { at: Date.now(), answer });
+    drawQueue(state);
+  }
+}
+
+/** @param {Team[]} teams */
+export function showTeams(teams) {
+  show("team-list", teams.length === 0 ? remark("The settings name no teams.")
+    : table(["Team", "Cards used", "Guaranteed", "Borrowed", "Limit", "Past use", "Waiting pods"],
+      teams.map(team => [team.name, ...[team.used, team.guaranteed, team.borrowed, team.limit,
+        team.past_use, team.waiting_pods].map(each => (each === null ? "none" : amount(each)))])));
+}
+
+/** @param {number} seconds */
+const ago = seconds => (seconds < 60 ? "under 1 min"
+  : seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`);
+
+/** @param {Decision[]} decisions */
+export function showDecisions(decisions) {
+  show("decision-list", decisions.length === 0 ? remark("slicefit has bound no pod yet.")
+    : table(["Pod", "Ago", "Asks for", "Node", "Devices", ...TERMS.map(it => it.replace("_", " "))],
+      decisions.map(({ pod, seconds_ago: seconds, gpus, node, devices, cost }) => [
+        pod, ago(seconds), gpus, node,
+        devices.length === 1 ? deviceText(devices[0]) : `cards ${devices.map(each => each.card)}`,
+        ...TERMS.map(term => (cost ? amount(cost[term], 3) : term === "total" ? "planned" : "")),
+      ])));
+}

@@ -1,0 +1,96 @@
+"""Shadow mode, score-only mode and node pools, beside a real default scheduler."""
+
+import signal
+
+from harness import objects
+from harness.api import NODES, node_of
+from harness.browser import Browser
+from harness.extender import slicefit
+from harness.process import wait_for
+
+from support import ClusterTest, FolderTest, need, whole
+
+DEFAULT = {"schedulerName": "default-scheduler"}
+POOL = "slicefit.io/pool=a"
+
+
+class Modes(ClusterTest, FolderTest):
+    def serve(self, nodes, *flags):
+        self.start(*nodes, scheduler=False, serve_flags=flags)
+        if "--mode" in flags:
+            self.addCleanup(lambda: self.assertEqual(self.proxy.methods, {"GET"}))
+
+    def start_default_scheduler(self):
+        config = self.plane.scheduler_config(self.extender)
+        self.plane.start_scheduler(config[:config.index("profiles:")])
+
+    def test_a_shadow_reports_the_pod_that_packing_would_have_fitted(self):
+        nodes = [objects.stock_node(name, 4) for name in "ab"]
+        self.serve(nodes, "--mode", "shadow")
+        self.start_default_scheduler()
+
+        def shadow():
+            return self.extender.status()["shadow"]
+
+        def small(name, **spec):
+            return objects.pod(name, {objects.GPU: 1, "cpu": 8}, **DEFAULT, **spec)
+
+        self.assertEqual({self.run_pod(small(name)) for name in ("one", "two")}, {"a", "b"})
+        self.create(whole("large", 4, **DEFAULT))
+        self.create(whole("choosy", **DEFAULT, nodeSelector={"zone": "none"}))
+        self.refused("choosy", "selector")
+        wait_for("the report", lambda: shadow()["would_run"]["count"])
+        self.assertEqual([each["pod"] for each in shadow()["would_run"]["pods"]], ["default/large"])
+        self.assertEqual((self.extender.status()["allocated"], shadow()["allocated"]), (2, 6))
+        self.assertRegex(slicefit("status", "--server", self.extender.url),
+                         r"WOULD RUN \(1\).*\ndefault/large +4 cards")
+        self.assertIn('slicefit_shadow_pods{would="run"} 1',
+                      self.extender.request("GET", "/metrics")[1])
+        need("chromium")
+        page = Browser(self.folder)
+        self.addCleanup(page.close)
+        page.open(self.extender.url)
+        page.wait_for_text("#shadow", "Waiting pods that would run: 1")
+
+        # What it costs is reported too: in its copy, the large pod has taken their room.
+        for name in ("three", "four", "five"):
+            self.run_pod(small(name))
+        wait_for("the loser", lambda: shadow()["would_wait"]["count"] == 1)
+        self.api.delete_pod("large")
+        wait_for("its turn", lambda: (shadow()["would_wait"]["count"], shadow()["allocated"])
+                 == (0, 5))
+        for verb in ("/filter", "/prioritize", "/bind", "/preempt", "/v1/defrag"):
+            self.assertEqual(self.extender.request("POST", verb, b"{}")[0], 409)
+
+    def test_score_only_packs_and_its_outage_blocks_nothing(self):
+        self.serve([objects.stock_node(name, 8) for name in "abc"], "--mode", "score-only")
+        self.plane.start_scheduler(self.plane.scheduler_config(self.extender, "--score-only"))
+
+        def run(name):
+            return self.run_pod(objects.pod(name, {objects.GPU: 1, "cpu": 8}))
+
+        packed = set()
+        for count in range(1, 5):
+            packed.add(run(f"p{count}"))
+            wait_for("the watch", lambda: len(self.holders()) == count)
+        self.assertEqual(len(packed), 1)
+        self.extender.process.child.send_signal(signal.SIGSTOP)
+        self.assertNotIn(run("frozen"), packed)
+        self.extender.process.kill()
+        self.assertNotIn(run("dead"), packed)
+        self.restart_extender()
+
+    def test_a_pool_keeps_slicefit_to_its_nodes_and_follows_their_labels(self):
+        key, value = POOL.split("=")
+        self.serve([objects.stock_node("ours", 1, {key: value}), objects.stock_node("other", 1)],
+                   "--pool", POOL)
+        self.plane.start_scheduler(self.plane.scheduler_config(self.extender, "--pool", POOL))
+        self.assertEqual([node["name"] for node in self.extender.status()["nodes"]], ["ours"])
+        self.assertEqual(self.run_pod(whole("a")), "ours")
+        self.create(whole("b"))
+        self.refused("b", "node affinity")
+        self.api.call("PATCH", f"{NODES}/other", {"metadata": {"labels": {key: value}}})
+        self.assertEqual(self.bound("b"), "other")
+        self.api.call("PATCH", f"{NODES}/ours", {"metadata": {"labels": {key: None}}})
+        wait_for("the node to leave", lambda: list(self.holders()) == ["b"])
+        self.assertEqual(node_of(self.get("a")), "ours")
