@@ -136,14 +136,8 @@ Snapshot Engine::snapshot(const std::set<std::string>* tenants_on) const {
       continue;
     }
     NodeView& view = snapshot.nodes.emplace_back(NodeView{entry->state, {}});
-    if (tenants_on != nullptr && !tenants_on->contains(entry->state.node->name)) continue;
-    for (std::size_t at = 0; at < entry->holdings.size(); ++at) {
-      const cluster::Holding& held = *entry->holdings[at];
-      if (held.request.asks.empty()) continue;
-      const cluster::Pod& pod = state.pods.at(held.owner.uid).pod;
-      view.tenants.push_back(
-          {held.owner, held.state, entry->seats[at], pod.app, held.team, pod.class_name});
-    }
+    const std::string& name = entry->state.node->name;
+    if (tenants_on == nullptr || tenants_on->contains(name)) view.tenants = tenants_of(name);
   }
   for (const tenancy::Team& team : state.options.tenancy.teams) {
     snapshot.teams.push_back(view_of(state, team));
@@ -152,6 +146,19 @@ Snapshot Engine::snapshot(const std::set<std::string>* tenants_on) const {
   add_queue(state, snapshot);
   add_warnings(state, snapshot);
   return snapshot;
+}
+
+std::vector<TenantView> Engine::tenants_of(const std::string& node) const {
+  std::vector<TenantView> tenants;
+  const auto* entry = state_->ledger.entry(node);
+  for (std::size_t at = 0; entry != nullptr && at < entry->holdings.size(); ++at) {
+    const cluster::Holding& held = *entry->holdings[at];
+    if (held.request.asks.empty()) continue;
+    const cluster::Pod& pod = state_->pods.at(held.owner.uid).pod;
+    tenants.push_back(
+        {held.owner, held.state, entry->seats[at], pod.app, held.team, pod.class_name});
+  }
+  return tenants;
 }
 
 void Engine::each_node(const std::function<void(const cluster::NodeState&)>& visit) const {

@@ -53,13 +53,12 @@ void Doorkeeper::turn_out(Guest& guest) {
   shutdown(guest.socket_, SHUT_RDWR);
 }
 
-bool Doorkeeper::make_room() {
-  if (std::cmp_less(std::ranges::count(guests_, false, &Guest::closed_), most_)) return true;
+bool Doorkeeper::turn_one_out() {
   // The scheduler's kept connections go last: Go does not repeat a POST that meets a closed one.
   const auto first = std::ranges::min_element(guests_, {}, [](const Guest& each) {
     return std::tuple(each.closed_ || each.working_, each.proven_, each.since_);
   });
-  if (first->closed_ || first->working_) return false;
+  if (first == guests_.end() || first->closed_ || first->working_) return false;
   turn_out(*first);
   return true;
 }
@@ -69,21 +68,31 @@ void Doorkeeper::admit(int socket) {
   setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
   std::unique_lock lock(mutex_);
   // Those in the backlog wait, rather than fail, while every thread has real work.
-  changed_.wait(lock, [&] { return guests_.size() < 2 * most_ && make_room(); });
+  changed_.wait(lock, [&] {
+    const auto open = std::ranges::count(guests_, false, &Guest::closed_);
+    return guests_.size() < 2 * most_ && (std::cmp_less(open, most_) || turn_one_out());
+  });
+  // The system's limit on threads may be below ours.
+  while (!start_thread(socket)) {
+    if (!turn_one_out()) return void(::close(socket));
+    changed_.wait_for(lock, 100ms);
+  }
+}
+
+bool Doorkeeper::start_thread(int socket) {
   const auto guest = guests_.emplace(guests_.end(), *this, socket);
-  const auto leave = [this, guest] {
-    ::close(guest->socket_);
-    guests_.erase(guest);
-    changed_.notify_all();
-  };
   try {
-    std::thread([this, guest, leave] {
+    std::thread([this, guest] {
       serve_(*guest);
       const std::scoped_lock leaving(mutex_);
-      leave();
+      ::close(guest->socket_);
+      guests_.erase(guest);
+      changed_.notify_all();
     }).detach();
+    return true;
   } catch (const std::system_error&) {
-    leave();
+    guests_.erase(guest);
+    return false;
   }
 }
 

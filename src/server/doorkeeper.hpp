@@ -48,8 +48,9 @@ class Doorkeeper {
  private:
   void accept_all();
   void admit(int socket);
+  bool start_thread(int socket);
   /// False if every guest is being worked for.
-  bool make_room();
+  bool turn_one_out();
   static void turn_out(Guest& guest);
 
   int listening_;

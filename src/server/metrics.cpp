@@ -48,7 +48,6 @@ void add_node_gauges(prometheus::Registry& registry, const engine::Snapshot& sna
   auto& free = gauge(registry, "slicefit_free_cards", "Capacity that could be given out.");
   auto& stranded =
       gauge(registry, "slicefit_stranded_cards", "Free capacity that recent work cannot use.");
-  auto& holdings = gauge(registry, "slicefit_holdings", "Pods that hold GPUs.");
   auto& overcommitted = gauge(registry, "slicefit_overcommitted_nodes",
                               "Nodes whose pods claim more than their cards hold.")
                             .Add({});
@@ -69,69 +68,93 @@ void add_node_gauges(prometheus::Registry& registry, const engine::Snapshot& sna
     const placement::Stranded lost = placement::stranded(view.state, *snapshot.prices);
     stranded.Add({{"cause", "fragments"}}).Increment(lost.by_fragments);
     stranded.Add({{"cause", "host"}}).Increment(lost.by_host);
-    for (const engine::TenantView& tenant : view.tenants) {
+  }
+}
+
+/// The record from which `advise` and `neighbours` learn who held what, and when. It is written a
+/// node at a time, since a registry would take 3 KiB for each device.
+class DeviceGauge {
+ public:
+  explicit DeviceGauge(bool in_bytes)
+      : in_bytes_(in_bytes),
+        family_{{in_bytes ? insight::kHeldMemoryMetric : insight::kHeldCardsMetric,
+                 in_bytes ? "The memory of a card that a pod holds, if known."
+                          : "The part of a card that a pod holds.",
+                 prometheus::MetricType::Gauge,
+                 {}}},
+        header_size_(serializer_.Serialize(family_).size()) {}
+
+  void add(const std::string& node, const std::vector<engine::TenantView>& tenants) {
+    std::map<Labels, double> values;
+    for (const engine::TenantView& tenant : tenants) {
+      for (const cluster::Device& device : tenant.seat.devices) {
+        if (tenant.state < cluster::HoldState::bound || (in_bytes_ && device.memory_mib == 0))
+          continue;
+        values[labels_of(node, tenant, device)] +=
+            in_bytes_ ? static_cast<double>(device.memory_mib << 20) : in_cards(device.size_micro);
+      }
+    }
+    if (values.empty()) return;
+    family_.front().metric.clear();
+    for (const auto& [labels, value] : values) {
+      prometheus::ClientMetric& metric = family_.front().metric.emplace_back();
+      metric.label = labels;
+      metric.gauge.value = value;
+    }
+    text.append(serializer_.Serialize(family_), text.empty() ? 0 : header_size_);
+  }
+
+  std::string text;
+
+ private:
+  using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+  /// In the order of their names.
+  [[nodiscard]] Labels labels_of(const std::string& node, const engine::TenantView& tenant,
+                                 const cluster::Device& device) const {
+    if (in_bytes_) {
+      return {{"card", device.card_uuid},
+              {"container", device.container},
+              {"namespace", tenant.pod.ns},
+              {"pod", tenant.pod.name}};
+    }
+    return {{"accuracy", std::string(to_string(tenant.seat.accuracy))},
+            {"card", device.card_uuid},
+            {"class", tenant.class_name},
+            {"container", device.container},
+            {"isolation", std::string(to_string(device.isolation))},
+            {"namespace", tenant.pod.ns},
+            {"node", node},
+            {"pod", tenant.pod.name},
+            {"team", tenant.team},
+            {"workload", tenant.app}};
+  }
+
+  bool in_bytes_;
+  prometheus::TextSerializer serializer_;
+  std::vector<prometheus::MetricFamily> family_;
+  std::size_t header_size_;
+};
+
+/// Counts the holdings into `registry`, and gives the devices as text.
+std::string tenant_gauges(prometheus::Registry& registry, const engine::Snapshot& snapshot,
+                          const Metrics::TenantsOf& tenants_of) {
+  auto& holdings = gauge(registry, "slicefit_holdings", "Pods that hold GPUs.");
+  DeviceGauge cards(false);
+  DeviceGauge bytes(true);
+  for (const engine::NodeView& view : snapshot.nodes) {
+    const std::string& node = view.state.node->name;
+    const std::vector<engine::TenantView> tenants = tenants_of(node);
+    for (const engine::TenantView& tenant : tenants) {
       holdings
           .Add({{"state", std::string(to_string(tenant.state))},
                 {"accuracy", std::string(to_string(tenant.seat.accuracy))}})
           .Increment();
     }
+    cards.add(node, tenants);
+    bytes.add(node, tenants);
   }
-}
-
-using MetricLabels = std::vector<prometheus::ClientMetric::Label>;
-
-/// In the order of their names.
-MetricLabels device_labels(const engine::NodeView& view, const engine::TenantView& tenant,
-                           const cluster::Device& device, bool all) {
-  if (!all) {
-    return {{"card", device.card_uuid},
-            {"container", device.container},
-            {"namespace", tenant.pod.ns},
-            {"pod", tenant.pod.name}};
-  }
-  return {{"accuracy", std::string(to_string(tenant.seat.accuracy))},
-          {"card", device.card_uuid},
-          {"class", tenant.class_name},
-          {"container", device.container},
-          {"isolation", std::string(to_string(device.isolation))},
-          {"namespace", tenant.pod.ns},
-          {"node", view.state.node->name},
-          {"pod", tenant.pod.name},
-          {"team", tenant.team},
-          {"workload", tenant.app}};
-}
-
-/// The record from which `advise` and `neighbours` learn who held what, and when. It is written a
-/// node at a time, since a registry would take 3 KiB for each device.
-void append_device_gauges(const engine::Snapshot& snapshot, bool in_bytes, std::string& text) {
-  std::vector<prometheus::MetricFamily> family{
-      {in_bytes ? insight::kHeldMemoryMetric : insight::kHeldCardsMetric,
-       in_bytes ? "The memory of a card that a pod holds, if known."
-                : "The part of a card that a pod holds.",
-       prometheus::MetricType::Gauge,
-       {}}};
-  const prometheus::TextSerializer serializer;
-  const std::string header = serializer.Serialize(family);
-  bool begun = false;
-  for (const engine::NodeView& view : snapshot.nodes) {
-    std::map<MetricLabels, double> values;
-    for (const engine::TenantView& tenant : view.tenants) {
-      for (const cluster::Device& device : tenant.seat.devices) {
-        if (tenant.state < cluster::HoldState::bound || (in_bytes && device.memory_mib == 0))
-          continue;
-        values[device_labels(view, tenant, device, !in_bytes)] +=
-            in_bytes ? static_cast<double>(device.memory_mib << 20) : in_cards(device.size_micro);
-      }
-    }
-    if (values.empty()) continue;
-    family.front().metric.clear();
-    for (const auto& [labels, value] : values) {
-      prometheus::ClientMetric& metric = family.front().metric.emplace_back();
-      metric.label = labels;
-      metric.gauge.value = value;
-    }
-    text.append(serializer.Serialize(family), std::exchange(begun, true) ? header.size() : 0);
-  }
+  return std::move(cards.text) + bytes.text;
 }
 
 void add_findings(prometheus::Registry& registry, const std::vector<insight::Finding>& findings) {
@@ -240,7 +263,7 @@ void Metrics::set_avoidance(const engine::Avoidance& avoidance) {
   families_->hot.Set(static_cast<double>(avoidance.hot_cards.size()));
 }
 
-std::string Metrics::render(const engine::Snapshot& snapshot) const {
+std::string Metrics::render(const engine::Snapshot& snapshot, const TenantsOf& tenants_of) const {
   prometheus::Registry gauges;
   gauge(gauges, "slicefit_ready", "1 once the cluster has been read.")
       .Add({})
@@ -255,11 +278,10 @@ std::string Metrics::render(const engine::Snapshot& snapshot) const {
     add_findings(gauges, families_->findings);
   }
   add_shortage_gauges(gauges, snapshot);
+  std::string devices = tenant_gauges(gauges, snapshot, tenants_of);
   const prometheus::TextSerializer serializer;
-  std::string text =
-      serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(gauges.Collect());
-  for (const bool in_bytes : {false, true}) append_device_gauges(snapshot, in_bytes, text);
-  return text;
+  return serializer.Serialize(families_->registry.Collect()) +
+         serializer.Serialize(gauges.Collect()) + std::move(devices);
 }
 
 }  // namespace slicefit::server

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -38,8 +39,12 @@ class Metrics {
   void set_shadow(std::size_t would_run, std::size_t would_wait);
   void set_avoidance(const engine::Avoidance& avoidance);
 
-  /// The counters, and gauges worked out from `snapshot`, in Prometheus' text format.
-  [[nodiscard]] std::string render(const engine::Snapshot& snapshot) const;
+  using TenantsOf = std::function<std::vector<engine::TenantView>(const std::string& node)>;
+
+  /// The counters, and gauges worked out from `snapshot`, in Prometheus' text format. Tenants are
+  /// fetched a node at a time, so that a scrape neither copies them all nor holds up the scheduler.
+  [[nodiscard]] std::string render(const engine::Snapshot& snapshot,
+                                   const TenantsOf& tenants_of) const;
 
  private:
   struct Families;

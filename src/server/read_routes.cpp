@@ -19,7 +19,7 @@ constexpr std::size_t kMostNodesAsked = 100;
 constexpr std::size_t kMostReplayedNodes = 200;
 constexpr std::size_t kMostReplayedPods = 4'000;
 
-engine::Snapshot snapshot_of(Core& core, const std::set<std::string>* tenants_on = nullptr) {
+engine::Snapshot snapshot_of(Core& core, const std::set<std::string>* tenants_on) {
   return core.with([&](Engine& engine, Instant) { return engine.snapshot(tenants_on); });
 }
 
@@ -62,6 +62,19 @@ Reply replay_recent(const Sources& sources, const Query& query) {
   return {.body = replay_json(work, query)};
 }
 
+Reply scrape(const Sources& sources) {
+  if (sources.shadow != nullptr) {
+    const Divergence divergence = sources.shadow->divergence();
+    sources.metrics.set_shadow(divergence.would_run.size(), divergence.would_wait.size());
+  }
+  const std::set<std::string> none;
+  const auto tenants_of = [&](const std::string& node) {
+    return sources.core.with([&](Engine& engine, Instant) { return engine.tenants_of(node); });
+  };
+  return {200, sources.metrics.render(snapshot_of(sources.core, &none), tenants_of),
+          "text/plain; version=0.0.4; charset=utf-8"};
+}
+
 void add_reports(const Sources& sources, Routes& routes) {
   const auto add = [&](const char* path, Reply (*report)(const Sources&, const Query&)) {
     routes.get[path] = [sources, report](const Query& query) {
@@ -95,14 +108,7 @@ Routes read_routes(const Sources& sources) {
                ? Reply{200, "ok\n", kText}
                : Reply{503, "the cluster has not been read yet\n", kText};
   };
-  routes.get["/metrics"] = [sources](const Query&) {
-    if (sources.shadow != nullptr) {
-      const Divergence divergence = sources.shadow->divergence();
-      sources.metrics.set_shadow(divergence.would_run.size(), divergence.would_wait.size());
-    }
-    return Reply{200, sources.metrics.render(snapshot_of(sources.core)),
-                 "text/plain; version=0.0.4; charset=utf-8"};
-  };
+  routes.get["/metrics"] = [sources](const Query&) { return scrape(sources); };
   add_reports(sources, routes);
   for (const DashboardFile& file : dashboard_files()) {
     routes.get[file.path] = [file](const Query&) {

@@ -94,3 +94,16 @@ class Modes(ClusterTest, FolderTest):
         self.api.call("PATCH", f"{NODES}/ours", {"metadata": {"labels": {key: None}}})
         wait_for("the node to leave", lambda: list(self.holders()) == ["b"])
         self.assertEqual(node_of(self.get("a")), "ours")
+
+    def test_outside_the_pool_only_pods_with_a_record_count_against_a_quota(self):
+        key, value = POOL.split("=")
+        self.api.call("POST", NODES, objects.stock_node("other", 8))
+        self.create(whole("rival", 4, **DEFAULT, nodeName="other"))
+        self.start(objects.stock_node("ours", 2, {key: value}), serve_flags=["--pool", POOL],
+                   flags=["--pool", POOL],
+                   settings={"teams": [{"name": "t", "namespaces": ["default"]}]})
+        self.run_pod(whole("a"))
+        self.api.call("PATCH", f"{NODES}/ours", {"metadata": {"labels": {key: None}}})
+        wait_for("the node to leave", lambda: not self.holders())
+        self.assertIn('slicefit_team_used_cards{team="t"} 1\n',
+                      self.extender.request("GET", "/metrics")[1])

@@ -127,6 +127,7 @@ class Engine {
 
   /// With `tenants_on`, only those nodes have their tenants listed, which is much quicker.
   [[nodiscard]] Snapshot snapshot(const std::set<std::string>* tenants_on = nullptr) const;
+  [[nodiscard]] std::vector<TenantView> tenants_of(const std::string& node) const;
   /// Of a larger cluster it gives an even sample.
   [[nodiscard]] RecentWork recent_work(std::size_t most_nodes, std::size_t most_pods) const;
   /// Visits every node, with no copy made.
