@@ -54,7 +54,7 @@ pkg_check_modules(PROMETHEUS REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 # Its flags change the layout of its classes, so every file that includes it needs them.
 pkg_check_modules(HTTPLIB REQUIRED IMPORTED_TARGET cpp-httplib)
 
-# A module is src/<name>/*.cpp. USES lists the modules that its headers may include.
+# A module is src/<name>/*.cpp. It may use the modules in USES, and theirs.
 function(slicefit_module name)
   cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS src/${name}/*.cpp)

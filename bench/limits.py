@@ -33,8 +33,8 @@ Case = tuple[str, Callable[[], bool]]
 
 
 def server_cases(extender: Extender) -> list[Case]:
-    def connect(stack: contextlib.ExitStack) -> socket.socket:
-        return stack.enter_context(socket.create_connection(("127.0.0.1", extender.port), 20))
+    def connect() -> socket.socket:
+        return socket.create_connection(("127.0.0.1", extender.port), 20)
 
     def post(status: int, body: object, **headers: str) -> bool:
         named = {name.replace("_", "-"): value for name, value in headers.items()}
@@ -42,21 +42,21 @@ def server_cases(extender: Extender) -> list[Case]:
         return answer[0] == status and "limit" in answer[1]
 
     def long_head() -> bool:
-        with contextlib.ExitStack() as stack:
-            client = connect(stack)
+        with connect() as client:
             client.sendall(POST + b"A: b\r\n" * 4_000)
             return b" 431 " in client.recv(100)
 
     def crowd(count: int, sent: bytes, rest: bytes, answer: bytes) -> bool:
         """One of them gets `answer`, and meanwhile the scheduler is served."""
         with contextlib.ExitStack() as stack:
-            clients = [connect(stack) for _ in range(count)]
+            clients = [stack.enter_context(connect()) for _ in range(count)]
             for client in clients:
                 client.sendall(sent)
             served = extender.filter(POD, ["h100"])["NodeNames"] == ["h100"]
             last = clients[-1 if rest else 0]
             last.sendall(rest)
-            return bool(served and last.recv(12)[-3:] == answer)
+            status = last.recv(12)[-3:]
+        return bool(served and status == answer)
 
     block = b" " * MIB
     large = POST + b"Content-Length: %d\r\n\r\n%s" % (60 * MIB + 1, block * 60)

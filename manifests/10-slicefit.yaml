@@ -41,6 +41,8 @@ spec:
   # One is active: the one whose kube-scheduler holds the Lease slicefit-scheduler.
   replicas: 2
   strategy: {type: Recreate}
+  # A scheduler that fails at its start must stop the rollout.
+  minReadySeconds: 15
   selector:
     matchLabels: {app.kubernetes.io/name: slicefit}
   template:
@@ -70,9 +72,10 @@ spec:
             - sh
             - -c
             - >-
-              slicefit scheduler-config --url http://127.0.0.1:8888
+              write() { slicefit scheduler-config --url http://127.0.0.1:8888
               --scheduler-name slicefit --lease slicefit/slicefit-scheduler
-              --config /etc/slicefit/slicefit.yaml > /etc/scheduler/config.yaml
+              "$@" > /etc/scheduler/config.yaml; };
+              write --config /etc/slicefit/slicefit.yaml
           resources:
             requests: {cpu: 10m, memory: 32Mi}
           securityContext:

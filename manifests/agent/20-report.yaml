@@ -13,7 +13,7 @@ spec:
       labels: {app.kubernetes.io/name: slicefit-agent, app.kubernetes.io/component: report}
     spec:
       serviceAccountName: slicefit-agent
-      priorityClassName: system-node-critical
+      priorityClassName: "system-node-critical"
       tolerations:
         - key: nvidia.com/gpu
           operator: Exists

@@ -4,10 +4,10 @@
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
-#include "slicefit/base/time.hpp"
 #include "slicefit/kube/api.hpp"
 #include "slicefit/kube/inventory.hpp"
 #include "slicefit/kube/names.hpp"
+#include "slicefit/net/event.hpp"
 #include "slicefit/net/follow.hpp"
 
 namespace slicefit::agent {
@@ -105,11 +105,7 @@ void ApiLink::warn(const std::optional<cluster::PodRef>& pod, std::string reason
                    std::string message) {
   spdlog::warn("{}{}", pod ? fmt::format("pod {}: ", pod->full_name()) : "",
                base::printable(message));
-  const auto response =
-      api_.send(kube::warning_request({node_, pod, std::move(reason), std::move(message)},
-                                      base::seconds_since_1970()),
-                kApiCallTime);
-  if (!response.ok()) spdlog::warn("cannot leave an event: {}", kube::failure_of(response));
+  net::leave_event(api_, {node_, pod, std::move(reason), std::move(message)}, kApiCallTime);
 }
 
 }  // namespace slicefit::agent

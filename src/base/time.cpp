@@ -1,6 +1,7 @@
 #include "slicefit/base/time.hpp"
 
 #include <array>
+#include <cstring>
 #include <ctime>
 
 #include <fmt/chrono.h>
@@ -11,7 +12,9 @@ namespace slicefit::base {
 
 std::optional<std::int64_t> parse_time(const std::string& text) {
   std::tm parts{};
-  const char* end = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S%z", &parts);
+  const char* end = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (end != nullptr && *end == '.') end += 1 + std::strspn(end + 1, "0123456789");
+  if (end != nullptr) end = strptime(end, "%z", &parts);
   if (end == nullptr || *end != '\0') return std::nullopt;
   const std::int64_t offset = parts.tm_gmtoff;
   return timegm(&parts) - offset;

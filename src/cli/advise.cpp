@@ -4,14 +4,16 @@
 #include <fmt/core.h>
 
 #include "slicefit/base/error.hpp"
+#include "slicefit/base/file.hpp"
 #include "slicefit/base/text.hpp"
 #include "slicefit/base/time.hpp"
 #include "slicefit/insight/advice.hpp"
 #include "slicefit/kube/names.hpp"
+#include "slicefit/settings/settings.hpp"
 
+#include "long_work.hpp"
 #include "output.hpp"
 #include "prometheus_args.hpp"
-#include "trace_args.hpp"
 
 namespace slicefit::cli {
 namespace {

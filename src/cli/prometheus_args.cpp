@@ -5,7 +5,7 @@
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/time.hpp"
 
-#include "trace_args.hpp"
+#include "long_work.hpp"
 
 namespace slicefit::cli {
 namespace {

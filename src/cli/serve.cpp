@@ -45,7 +45,7 @@ std::optional<kube::LeaseOptions> lease_of(const ServeArgs& args) {
   if (!args.nodes.empty()) throw base::InputError("--lease needs a cluster, not --nodes");
   std::array<char, HOST_NAME_MAX + 1> own{};
   gethostname(own.data(), HOST_NAME_MAX);
-  return {{.lease = kube::parse_state_place(args.lease),
+  return {{.lease = kube::parse_namespaced_name(args.lease),
            .host = args.host.empty() ? own.data() : args.host,
            .scheduler_lease = args.scheduler_lease}};
 }

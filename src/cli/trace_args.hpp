@@ -1,9 +1,7 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "slicefit/replay/study.hpp"
@@ -11,6 +9,7 @@
 #include "slicefit/settings/settings.hpp"
 
 #include "command.hpp"
+#include "long_work.hpp"
 
 // What the commands that replay or write a trace have in common.
 namespace slicefit::cli {
@@ -44,25 +43,6 @@ struct TraceFolder {
   void check() const;
   /// Also says what it wrote.
   void write(std::span<const cluster::NodePtr> nodes, std::span<const replay::PodRow> pods) const;
-};
-
-/// Throws InputError, before any long work, if an output could not be written or would replace an
-/// input or another output. Empty paths are passed over.
-void check_outputs(std::initializer_list<std::string> outputs,
-                   std::initializer_list<std::string> inputs);
-
-/// Tells the user something on standard error.
-void note(std::string_view text);
-
-/// Shows progress on standard error, once the work has taken a few seconds.
-class ProgressLine {
- public:
-  explicit ProgressLine(std::string_view verb);
-  [[nodiscard]] base::Progress* progress() { return &progress_; }
-
- private:
-  base::Progress progress_;
-  std::jthread thread_;
 };
 
 }  // namespace slicefit::cli

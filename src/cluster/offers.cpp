@@ -96,25 +96,7 @@ bool may_take_whole(const Node& node, const Card& card, const Ask& ask) {
   return !may_share(node, ask, Isolation::mps) && !may_share(node, ask, Isolation::time_slice);
 }
 
-}  // namespace
-
-std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
-                          std::size_t ask) {
-  const Card& spec = node.cards[card];
-  const Ask& wanted = request.asks[ask];
-  const Grant blank{.ask = ask, .card = card};
-  std::vector<Grant> out;
-  // The kubelet asks a plugin only for the resources that it advertises.
-  if (node.plugin == Plugin::hami && wanted.resource != kGpuResource) return out;
-  switch (spec.mode) {
-    case CardMode::shareable:
-    case CardMode::whole_only: offer_unsplit(spec, wanted, blank, out); break;
-    case CardMode::dynamic_mig: offer_dynamic_mig(spec, wanted, blank, out); break;
-    case CardMode::partitioned: offer_partitions(node, wanted, blank, out); break;
-  }
-  return out;
-}
-
+/// False if the ask's model would not run on the device, or the device's memory is unknown.
 bool holds_model(const Node& node, const Ask& ask, const Grant& offer) {
   if (ask.model_mib == 0) return true;
   const Card& card = node.cards[offer.card];
@@ -133,6 +115,25 @@ bool holds_model(const Node& node, const Ask& ask, const Grant& offer) {
   const std::int64_t mib =
       partition.profile.empty() ? card.memory_mib : (profile != nullptr ? profile->memory_mib : 0);
   return mib / partition.replicas >= ask.model_mib;
+}
+
+}  // namespace
+
+std::vector<Grant> offers(const Node& node, std::size_t card, const Request& request,
+                          std::size_t ask) {
+  const Card& spec = node.cards[card];
+  const Ask& wanted = request.asks[ask];
+  const Grant blank{.ask = ask, .card = card};
+  std::vector<Grant> out;
+  // The kubelet asks a plugin only for the resources that it advertises.
+  if (node.plugin == Plugin::hami && wanted.resource != kGpuResource) return out;
+  switch (spec.mode) {
+    case CardMode::shareable:
+    case CardMode::whole_only: offer_unsplit(spec, wanted, blank, out); break;
+    case CardMode::dynamic_mig: offer_dynamic_mig(spec, wanted, blank, out); break;
+    case CardMode::partitioned: offer_partitions(node, wanted, blank, out); break;
+  }
+  return out;
 }
 
 bool is_acceptable(const Node& node, const Ask& ask, const Grant& offer) {

@@ -37,7 +37,11 @@ Findings check_server(const Send& send, std::string overview, Facts& facts) {
   facts.adoption.pool = kube::parse_pool(setting("pool", "pool"));
   if (const std::string name = setting("scheduler", "scheduler-name"); !name.empty())
     facts.adoption.scheduler = name;
-  if (!report.value("ready", false)) {
+  if (search.out_of_reach && overview.empty()) {
+    findings.push_back({false, fmt::format("slicefit could not be asked ({}).", search.answers),
+                        "You need the right to get pods/proxy, and the API server has to reach "
+                        "port 8889 of slicefit's pods."});
+  } else if (!report.value("ready", false)) {
     findings.push_back(
         {true,
          fmt::format("No slicefit is ready ({}).",
@@ -72,12 +76,11 @@ hardware::Catalogue catalogue_of(const Send& send, const std::vector<Replica>& r
 
 void read_cluster(const Send& send, Facts& facts) {
   kube::NodeContext context{facts.catalogue};
-  const auto get = [&](std::string path) {
-    if (facts.adoption.pool && path.starts_with("/api/v1/nodes"))
-      path += "&labelSelector=" + base::url_escape(facts.adoption.pool->text());
+  const auto get = [&](const std::string& path) {
     return body_of(send, {.path = path}, "list the cluster");
   };
-  kube::History all = kube::read_live(get, context);
+  kube::History all =
+      kube::read_live(get, context, facts.adoption.pool ? facts.adoption.pool->text() : "");
   std::erase_if(all.nodes, [](const auto& node) {
     return node->stack == cluster::Stack::none && node->sidelined.empty();
   });

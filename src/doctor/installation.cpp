@@ -91,6 +91,7 @@ Search find_active(const Send& send, const std::vector<Replica>& replicas) {
     if (response.ok()) return {replica};
     // slicefit answers in plain text, and the API server in JSON.
     const bool own = response.status != 0 && !response.body.starts_with('{');
+    search.out_of_reach |= !own && replica.trouble.empty();
     const std::string answer =
         own ? std::string(base::trim(response.body)) : kube::failure_of(response);
     search.answers += fmt::format("{}{}: {}", search.answers.empty() ? "" : "; ", replica.name,

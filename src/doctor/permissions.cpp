@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "slicefit/base/text.hpp"
-#include "slicefit/kube/saved_state.hpp"
+#include "slicefit/kube/namespaced_name.hpp"
 
 #include "api_json.hpp"
 #include "checks.hpp"
@@ -38,7 +38,7 @@ std::vector<Need> needs_of(const Facts& facts) {
                              {"create", "events"},
                              {"list watch", "poddisruptionbudgets", "policy"}});
   if (const std::string state = replica.flag("state"); !state.empty()) {
-    const auto [ns, name] = kube::parse_state_place(state);
+    const auto [ns, name] = kube::parse_namespaced_name(state);
     needs.push_back({"get patch", "configmaps", "", "", ns, name});
   }
   if (std::ranges::any_of(facts.nodes,
@@ -47,7 +47,7 @@ std::vector<Need> needs_of(const Facts& facts) {
   return needs;
 }
 
-bool is_allowed(const Send& send, const kube::StatePlace& account, const Need& need,
+bool is_allowed(const Send& send, const kube::NamespacedName& account, const Need& need,
                 const std::string& verb) {
   const Json spec{
       {"user", fmt::format("system:serviceaccount:{}:{}", account.ns, account.name)},
@@ -73,10 +73,10 @@ Findings check_permissions(const Send& send, const Facts& facts,
                            const std::string& service_account) {
   if (service_account.empty() && facts.replicas.empty())
     throw std::runtime_error("slicefit's account is unknown; give --service-account");
-  const kube::StatePlace account =
+  const kube::NamespacedName account =
       service_account.empty()
-          ? kube::StatePlace{facts.replicas.front().ns, facts.replicas.front().service_account}
-          : kube::parse_state_place(service_account);
+          ? kube::NamespacedName{facts.replicas.front().ns, facts.replicas.front().service_account}
+          : kube::parse_namespaced_name(service_account);
   Findings findings;
   for (const Need& need : needs_of(facts)) {
     std::set<std::string> lacking;

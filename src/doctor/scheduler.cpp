@@ -105,9 +105,9 @@ void check_file(const YAML::Node& root, const Facts& facts, Findings& findings) 
   add_if(root["percentageOfNodesToScore"].as<int>(0) != 100, false,
          "On over 100 nodes, slicefit is shown only a sample.",
          "Set percentageOfNodesToScore: 100");
-  add_if(extender["weight"].as<int>(0) < 31, false,
+  add_if(extender["weight"].as<int>(0) < kube::kExtenderWeight, false,
          "The scheduler's own spreading can outweigh slicefit's ranks.",
-         "Give the extender weight: 31");
+         fmt::format("Give the extender weight: {}", kube::kExtenderWeight));
   add_if(!extender["nodeCacheCapable"].as<bool>(false), false,
          "Every call carries whole nodes, which is slow.", "Set nodeCacheCapable: true");
   add_if(facts.adoption.pool && YAML::Dump(root).find("addedAffinity") == std::string::npos, false,

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
 
 #include "stays.hpp"
@@ -22,6 +21,11 @@ constexpr int kCoreStepPercent = 5;
 /// A change that spares less than a tenth is not worth a rollout.
 constexpr double kWorthChanging = 0.9;
 constexpr double kIdlePercent = 1;
+
+/// To one step or more.
+std::int64_t rounded_up(double amount, std::int64_t step) {
+  return step * std::llround(std::max(1.0, std::ceil(amount / static_cast<double>(step) - 1e-9)));
+}
 
 /// The profiler's figure is never a process's own, but elsewhere it may show work that the other
 /// misses, and the other way round.
@@ -194,9 +198,12 @@ class Adviser {
   }
 
   static std::optional<Size> smallest(Isolation isolation, const hardware::CardModel& card,
-                                      std::int64_t mib, int cores) {
-    if (isolation == Isolation::whole || mib > card.memory_mib) return std::nullopt;
+                                      double least_mib, double least_cores) {
+    if (isolation == Isolation::whole) return std::nullopt;
     if (isolation != Isolation::mig) {
+      const std::int64_t mib = rounded_up(least_mib, kMemoryStepMib);
+      const auto cores = static_cast<int>(rounded_up(least_cores, kCoreStepPercent));
+      if (mib > card.memory_mib) return std::nullopt;
       return Size{
           isolation, "", mib, cores,
           std::max(static_cast<double>(mib) / static_cast<double>(card.memory_mib), cores / 100.0)};
@@ -206,8 +213,8 @@ class Adviser {
       const Size size{isolation, profile.name, profile.memory_mib,
                       100 * profile.compute_slices / card.mig.compute_slices,
                       1.0 * profile.memory_slices / card.mig.memory_slices};
-      if (!profile.has_suffix() && size.memory_mib >= mib && size.core_percent >= cores &&
-          (!best || size.cards < best->cards))
+      if (!profile.has_suffix() && static_cast<double>(size.memory_mib) >= least_mib &&
+          size.core_percent >= least_cores && (!best || size.cards < best->cards))
         best = size;
     }
     return best;
@@ -215,13 +222,8 @@ class Adviser {
 
   void shrink(Advice& advice) const {
     const double factor = 1 + options_.advice.headroom_percent / 100;
-    const auto steps = [&](double amount, double step) {
-      return std::max(1.0, std::ceil(amount * factor / step - 1e-9));
-    };
-    const auto mib = static_cast<std::int64_t>(steps(*advice.measured.peak_mib, kMemoryStepMib)) *
-                     kMemoryStepMib;
-    const int cores =
-        static_cast<int>(steps(*advice.measured.p95_percent, kCoreStepPercent)) * kCoreStepPercent;
+    const double mib = *advice.measured.peak_mib * factor;
+    const double cores = *advice.measured.p95_percent * factor;
     // The advice has to hold on every card that the workload runs on, and a profile is one card's.
     const auto memory_of = [](const Stay& stay) { return stay.card->memory_mib; };
     const hardware::ModelPtr card = std::ranges::min(advice.stays, {}, memory_of).card;
@@ -251,71 +253,6 @@ class Adviser {
   const ReviewOptions& options_;
 };
 
-double spared_card_hours(const Advice& advice) {
-  double spared = 0;
-  for (const Stay& stay : advice.stays)
-    spared += advice.advised ? stay.hours * (stay.held.cards - advice.advised->cards) : 0;
-  return spared;
-}
-
-std::vector<Advice> by_workload(const Usage& usage, const ReviewOptions& options) {
-  std::map<std::pair<std::string, std::string>, Advice> workloads;
-  for (Stay& stay : stays_of(usage, options)) {
-    const std::string& name = stay.key->pod;
-    PodFacts pod = usage.pods.contains(name) ? usage.pods.at(name) : PodFacts{};
-    if (pod.workload.empty()) pod.workload = workload_by_name(name);
-    Advice& advice = workloads[{pod.workload, pod.class_name}];
-    if (advice.stays.empty()) {
-      const std::string ns = name.substr(0, name.find('/'));
-      if (pod.team.empty())
-        pod.team = tenancy::standing_of({.ref = {.ns = ns}}, options.engine.tenancy).team;
-      advice = {pod.workload, pod.team.empty() ? ns : pod.team, pod.class_name};
-    }
-    advice.stays.push_back(std::move(stay));
-  }
-  std::vector<Advice> all;
-  all.reserve(workloads.size());
-  for (auto& [key, advice] : workloads) all.push_back(std::move(advice));
-  return all;
-}
-
-std::vector<TeamAdvice> by_team(const std::vector<Advice>& workloads) {
-  std::map<std::string, TeamAdvice> teams;
-  for (const Advice& advice : workloads) {
-    TeamAdvice& team = teams.try_emplace(advice.team, TeamAdvice{advice.team}).first->second;
-    ++team.workloads;
-    team.held_card_hours += advice.held_card_hours;
-    team.used_card_hours += advice.used_card_hours;
-    team.idle_card_hours += advice.idle ? advice.held_card_hours : 0;
-    team.spared_card_hours += spared_card_hours(advice);
-    if (advice.verdict == Verdict::copied || !advice.measured.peak_mib ||
-        advice.held.memory_mib == 0)
-      continue;
-    team.held_gib += static_cast<double>(advice.held.memory_mib) / 1024;
-    team.peak_gib += *advice.measured.peak_mib / 1024;
-  }
-  std::vector<TeamAdvice> all;
-  all.reserve(teams.size());
-  for (auto& [name, team] : teams) all.push_back(std::move(team));
-  return all;
-}
-
-void note_odd_units(Review& review) {
-  const auto most = [&](std::optional<double> Measured::* figure) {
-    double highest = 0;
-    for (const Advice& advice : review.workloads)
-      highest = std::max(highest, (advice.measured.*figure).value_or(0));
-    return highest;
-  };
-  if (most(&Measured::p95_percent) <= 1 && most(&Measured::mean_percent) > 0)
-    review.notes.emplace_back(
-        "Compute stays within 1%. If the samples are fractions and not percent, this advice is "
-        "wrong.");
-  if (most(&Measured::peak_mib) < kMemoryStepMib && most(&Measured::peak_mib) > 0)
-    review.notes.emplace_back(
-        "Memory stays below 256 MiB. If the samples are GiB, this advice is wrong.");
-}
-
 }  // namespace
 
 std::string Size::text() const {
@@ -341,33 +278,8 @@ bool Advice::overran_compute() const {
   return advised && later.p95_percent > advised->core_percent;
 }
 
-Review review(const Usage& usage, const ReviewOptions& options) {
-  Review result{&usage, by_workload(usage, options)};
-  if (result.workloads.empty()) {
-    throw base::InputError(options.only_namespace.empty()
-                               ? "no series names a pod; dcgm-exporter adds pods only with "
-                                 "DCGM_EXPORTER_KUBERNETES=true"
-                               : fmt::format("no pod in the namespace {} has samples",
-                                             base::quote(options.only_namespace)));
-  }
-  const Adviser adviser(usage, options);
-  for (Advice& advice : result.workloads) adviser.advise(advice);
-  std::ranges::sort(result.workloads, {}, [](const Advice& advice) {
-    return std::tuple(-(advice.idle ? advice.held_card_hours : spared_card_hours(advice)),
-                      -advice.held_card_hours, std::string_view(advice.workload),
-                      std::string_view(advice.class_name));
-  });
-  result.teams = by_team(result.workloads);
-  result.cards_before = cards_in_replay(result.workloads, options.engine, false);
-  result.cards_after = cards_in_replay(result.workloads, options.engine, true);
-  if (!options.engine.tenancy.classes.empty() &&
-      std::ranges::all_of(result.workloads, &std::string::empty, &Advice::class_name)) {
-    result.notes.emplace_back(
-        "No series gives a pod's class, so every isolation counts as permitted. Have Prometheus "
-        "scrape slicefit, or kube-state-metrics pass on the label slicefit.io/class.");
-  }
-  note_odd_units(result);
-  return result;
+void advise(Advice& advice, const Usage& usage, const ReviewOptions& options) {
+  Adviser(usage, options).advise(advice);
 }
 
 }  // namespace slicefit::insight

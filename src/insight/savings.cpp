@@ -21,7 +21,7 @@ cluster::Ask ask_for(const Size& size, const hardware::CardModel& card, bool adv
     ask.memory_mib = advised ? size.memory_mib : 0;
     ask.memory_milli =
         advised ? 0 : std::max(1, static_cast<int>(size.cards * cluster::kCardMilli));
-    ask.core_milli = 10 * size.core_percent;
+    ask.core_milli = cluster::kMilliPerPercent * size.core_percent;
   }
   return ask;
 }

@@ -16,6 +16,9 @@ namespace slicefit::insight {
 /// The pod's name without what its controller has added to it.
 [[nodiscard]] std::string workload_by_name(std::string pod);
 
+/// Measures one workload from its stays, and reaches its verdict.
+void advise(Advice& advice, const Usage& usage, const ReviewOptions& options);
+
 /// The most cards in use at once if slicefit packs the stays, as they were held or as advised.
 [[nodiscard]] double cards_in_replay(const std::vector<Advice>& workloads,
                                      const engine::Options& options, bool as_advised);

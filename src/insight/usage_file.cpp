@@ -27,9 +27,6 @@ std::string in_one_form(std::string text) {
   for (const std::string_view zone : {"Z", " UTC", "+00:00"}) {
     if (text.ends_with(zone)) text.resize(text.size() - zone.size());
   }
-  if (const auto point = text.find('.');
-      point != std::string::npos && base::parse_integer(text.substr(point + 1)))
-    text.resize(point);
   std::ranges::replace(text, ' ', 'T');
   return text + (std::ranges::count(text, ':') == 1 ? ":00Z" : "Z");
 }

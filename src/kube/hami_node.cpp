@@ -68,7 +68,8 @@ void read_mode(const Field& entry, Card& card) {
   // HAMi's plugin starts no MPS daemon, so in that mode too its library alone sets the limits.
   if (mode.empty() || mode == "hami-core" || mode == "mps") {
     card.max_shares = static_cast<int>(entry["count"].integer(1, cluster::kMaxReplicas));
-    card.core_milli = 10 * static_cast<int>(entry["devcore"].integer(1, kMaxCorePercent, 100));
+    card.core_milli = cluster::kMilliPerPercent *
+                      static_cast<int>(entry["devcore"].integer(1, kMaxCorePercent, 100));
     return;
   }
   if (mode != "mig") {

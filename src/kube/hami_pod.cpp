@@ -36,7 +36,8 @@ std::vector<Device> read_list(const std::string& list) {
                        .card_uuid = cells[0],
                        .isolation = Isolation::time_slice,
                        .memory_mib = *mib,
-                       .core_milli = 10 * static_cast<int>(std::min<std::int64_t>(*cores, 100)),
+                       .core_milli = cluster::kMilliPerPercent *
+                                     static_cast<int>(std::min<std::int64_t>(*cores, 100)),
                        .adopted = true});
   }
   return devices;
@@ -126,7 +127,9 @@ std::map<std::string, std::string> hami_annotations(const engine::WriteBinding& 
     int index = 0;
     for (const Device& device : binding.record) {
       if (device.container != binding.containers[container]) continue;
-      int cores = device.isolation == Isolation::whole ? 100 : device.core_milli / 10;
+      int cores = device.isolation == Isolation::whole
+                      ? 100
+                      : device.core_milli / cluster::kMilliPerPercent;
       const auto& cards = binding.target->cards;
       const auto card = std::ranges::find(cards, device.card_uuid, &cluster::Card::uuid);
       if (const auto* profile =

@@ -53,13 +53,14 @@ void read_saved(std::string_view json, const std::string& source, NodeContext& c
 }
 
 History read_live(const std::function<std::string(const std::string& path)>& get,
-                  NodeContext& context) {
+                  NodeContext& context, const std::string& node_selector) {
   History history;
-  for (const char* collection : {"nodes", "pods"}) {
+  for (const auto& [collection, selector] : {std::pair("nodes", node_selector), {"pods", ""}}) {
     std::string next;
     do {
       const Document page = parse_stored_json(
-          get(fmt::format("/api/v1/{}?limit=500&continue={}", collection, base::url_escape(next))),
+          get(fmt::format("/api/v1/{}?limit=500&labelSelector={}&continue={}", collection,
+                          base::url_escape(selector), base::url_escape(next))),
           collection);
       const Field list = page.root();
       add_list(list, context, history);

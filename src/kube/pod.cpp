@@ -130,6 +130,7 @@ cluster::Pod read_pod(const Field& object) {
                    .daemon = daemon_of(metadata),
                    .has_preferences = has_preferences(spec),
                    .node = spec["nodeName"].text(),
+                   .gated = !spec["schedulingGates"].items().empty(),
                    .terminating = metadata["deletionTimestamp"].present()};
   read_resources(spec, pod);
   if (!pod.request.asks.empty()) pod.node_models = node_models_of(spec);

@@ -14,8 +14,6 @@ namespace {
 using cluster::Ask;
 using cluster::Host;
 
-constexpr int kMilliPerPercent = 10;
-
 /// For CPU and memory the request counts; the API server copies a lone limit into it.
 Host host_of(const Field& resources) {
   const auto amount = [&](std::string_view name, int scale) {
@@ -48,8 +46,9 @@ void set_size(Ask& ask, std::int64_t mib, std::int64_t percent, std::int64_t cor
     problem = fmt::format("{} counts MiB, so write 12288 and not 12Gi", kMemoryResource);
   }
   ask.memory_mib = std::min(mib, hardware::kMaxCardMemoryMib + 1);
-  ask.core_milli = static_cast<int>(std::min<std::int64_t>(cores, 100)) * kMilliPerPercent;
-  if (mib == 0 && percent < 100) ask.memory_milli = static_cast<int>(percent) * kMilliPerPercent;
+  ask.core_milli = static_cast<int>(std::min<std::int64_t>(cores, 100)) * cluster::kMilliPerPercent;
+  if (mib == 0 && percent < 100)
+    ask.memory_milli = static_cast<int>(percent) * cluster::kMilliPerPercent;
   // All the memory and all the cores is a whole card, which any node can deliver.
   if (ask.memory_mib == 0 && ask.memory_milli == 0 && cores >= 100) ask.core_milli = 0;
 }

@@ -14,23 +14,18 @@ namespace {
 constexpr int kStateVersion = 1;
 constexpr const char* kKey = "state.json";
 
-std::string path_of(const StatePlace& place) {
+std::string path_of(const NamespacedName& place) {
   return fmt::format("/api/v1/namespaces/{}/configmaps/{}", base::url_escape(place.ns),
                      base::url_escape(place.name));
 }
 
 }  // namespace
 
-StatePlace parse_state_place(std::string_view text) {
-  const std::vector<std::string> parts = base::split(text, "/");
-  if (parts.size() != 2)
-    throw base::InputError(fmt::format("{} is not NAMESPACE/NAME", base::quote(text)));
-  return {parts[0], parts[1]};
+base::HttpRequest get_state_request(const NamespacedName& place) {
+  return {.path = path_of(place)};
 }
 
-base::HttpRequest get_state_request(const StatePlace& place) { return {.path = path_of(place)}; }
-
-base::HttpRequest save_state_request(const StatePlace& place, const SavedState& saved) {
+base::HttpRequest save_state_request(const NamespacedName& place, const SavedState& saved) {
   Json state{{"version", kStateVersion}, {"pastUseMicrocards", Json::object()}};
   for (const auto& [team, cards] : saved.past_use)
     state["pastUseMicrocards"][team] = std::llround(cards * cluster::kCardMicro);

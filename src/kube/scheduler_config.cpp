@@ -8,7 +8,7 @@
 #include "slicefit/cluster/request.hpp"
 #include "slicefit/kube/adoption.hpp"
 #include "slicefit/kube/names.hpp"
-#include "slicefit/kube/saved_state.hpp"
+#include "slicefit/kube/namespaced_name.hpp"
 
 #include "json.hpp"
 
@@ -41,7 +41,7 @@ profiles:
   - urlPrefix: {url}
     prioritizeVerb: prioritize
     # One of slicefit's ranks outweighs the built-in resource and image scores.
-    weight: 31
+    weight: {weight}
     nodeCacheCapable: true
 {verbs}{tls}{managed})";
 
@@ -71,7 +71,7 @@ std::string election(const SchedulerOptions& options) {
   if (options.lease.empty())
     return "# One slicefit keeps one ledger, so run one copy of this scheduler beside "
            "it.\nleaderElection:\n  leaderElect: false\n";
-  const auto [ns, name] = parse_state_place(options.lease);
+  const auto [ns, name] = parse_namespaced_name(options.lease);
   return fmt::format(
       "# The slicefit beside the holder of this Lease is the active one.\nleaderElection:\n  "
       "leaderElect: true\n"
@@ -141,8 +141,9 @@ std::string scheduler_config(const SchedulerOptions& options,
       fmt::arg("kubeconfig", options.kubeconfig.empty()
                                  ? ""
                                  : fmt::format("  kubeconfig: {}\n", dump(options.kubeconfig))),
-      fmt::arg("name", dump(options.scheduler_name)), fmt::arg("url", dump(options.url)),
-      fmt::arg("election", election(options)), fmt::arg("tls", tls(options)),
+      fmt::arg("name", dump(options.scheduler_name)), fmt::arg("weight", kExtenderWeight),
+      fmt::arg("url", dump(options.url)), fmt::arg("election", election(options)),
+      fmt::arg("tls", tls(options)),
       fmt::arg("pool", pool ? fmt::format(kPoolAffinity, dump(pool->key), dump(pool->value)) : ""),
       fmt::arg("verbs", options.score_only ? kScoreOnly : kAllVerbs),
       fmt::arg("ignored", options.all_pods && !options.score_only ? ignored : ""),

@@ -1,7 +1,6 @@
 #include "credentials.hpp"
 
 #include <algorithm>
-#include <ctime>
 #include <stdexcept>
 
 #include <fmt/core.h>
@@ -12,6 +11,7 @@
 #include "slicefit/base/file.hpp"
 #include "slicefit/base/process.hpp"
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
 
 namespace slicefit::net {
 namespace {
@@ -24,14 +24,8 @@ constexpr auto kPluginTimeout = 30s;
 constexpr auto kRenewEarly = 10s;
 
 /// An RFC 3339 time. One that cannot be read counts as never: a 401 then renews the credentials.
-WallClock::time_point parse_time(const std::string& text) {
-  std::tm fields{};
-  const char* rest = strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &fields);
-  if (rest == nullptr) return WallClock::time_point::max();
-  rest += std::strspn(rest, ".0123456789");
-  strptime(rest, "%z", &fields);
-  const long offset = fields.tm_gmtoff;
-  const std::time_t seconds = timegm(&fields) - offset;
+WallClock::time_point expiry_of(const std::string& text) {
+  const std::int64_t seconds = base::parse_time(text).value_or(INT64_MAX);
   return WallClock::from_time_t(
       std::clamp<std::time_t>(seconds, 0, WallClock::to_time_t(WallClock::time_point::max()) - 1));
 }
@@ -59,7 +53,7 @@ void run_plugin(const Connection& connection, const ExecPlugin& plugin, Credenti
   out.token = field("token");
   out.certificate_pem = field("clientCertificateData");
   out.key_pem = field("clientKeyData");
-  out.renew_at = parse_time(field("expirationTimestamp")) - kRenewEarly;
+  out.renew_at = expiry_of(field("expirationTimestamp")) - kRenewEarly;
   if (out.token.empty() && out.certificate_pem.empty()) {
     throw std::runtime_error(
         fmt::format("{} printed no ExecCredential with a token or certificate", plugin.command));

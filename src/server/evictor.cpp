@@ -3,8 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include "slicefit/base/text.hpp"
-#include "slicefit/base/time.hpp"
 #include "slicefit/kube/api.hpp"
+#include "slicefit/net/event.hpp"
 
 namespace slicefit::server {
 namespace {
@@ -66,9 +66,7 @@ void evict(const engine::Evict& effect, Core& core, net::Client& api, Metrics& m
     spdlog::info("pod {}: {}", base::printable(each.pod.full_name()),
                  base::printable(event.message));
     metrics.count(Metrics::Counter::evictions, std::string(to_string(each.cause)));
-    const auto response =
-        api.send(warning_request(event, base::seconds_since_1970()), kEvictionTime);
-    if (!response.ok()) spdlog::warn("cannot leave an event: {}", kube::failure_of(response));
+    net::leave_event(api, event, kEvictionTime);
   }
 }
 

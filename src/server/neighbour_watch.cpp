@@ -7,6 +7,7 @@
 #include "slicefit/insight/store.hpp"
 #include "slicefit/kube/api.hpp"
 #include "slicefit/kube/objects.hpp"
+#include "slicefit/net/event.hpp"
 
 namespace slicefit::server {
 namespace {
@@ -129,10 +130,7 @@ void NeighbourWatch::announce(const std::vector<insight::Finding>& findings) {
         kube::get_pod_request({"", finding.pod.substr(0, slash), finding.pod.substr(slash + 1)}),
         5s);
     if (pod.ok()) event.pod = kube::parse_pod(pod.body).ref;
-    const auto response = api_->send(warning_request(event, base::seconds_since_1970()), 5s);
-    if (response.ok()) continue;
-    spdlog::warn("cannot leave an event: {}", kube::failure_of(response));
-    announced_.erase({finding.pod, finding.suspect});
+    if (!net::leave_event(*api_, event, 5s)) announced_.erase({finding.pod, finding.suspect});
   }
 }
 

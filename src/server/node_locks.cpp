@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 using kube::LockState;
 
-/// Each waiting bind occupies an HTTP worker, and filter must still find one.
+/// Each waiting bind holds one of the port's connections, which filter needs too.
 constexpr std::size_t kMostTurns = 80;
 constexpr std::ptrdiff_t kNearTheFront = 4;
 /// What is kept for the writes, of the time that a bind has.

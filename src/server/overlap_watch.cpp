@@ -2,8 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "slicefit/base/time.hpp"
 #include "slicefit/kube/api.hpp"
+#include "slicefit/net/event.hpp"
 
 namespace slicefit::server {
 
@@ -27,8 +27,7 @@ void watch_for_overlaps(Core& core, net::Client& api, const std::stop_token& sto
                                 "`slicefit status` names those that do not fit.",
                                 "slicefit"};
       spdlog::error("node {}: {}", node, event.message);
-      const auto response = api.send(warning_request(event, base::seconds_since_1970()), kEvery);
-      if (!response.ok()) spdlog::warn("cannot leave an event: {}", kube::failure_of(response));
+      net::leave_event(api, event, kEvery);
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
+#include "slicefit/replay/policies.hpp"
 #include "slicefit/replay/study.hpp"
 
 #include "report_parts.hpp"
@@ -31,8 +32,9 @@ replay::Scenario scenario_of(const engine::RecentWork& work) {
   auto pods = std::make_shared<std::vector<cluster::Pod>>();
   for (const engine::RecentWork::Stay& stay : work.stays) {
     const std::string name = std::to_string(pods->size());
-    scenario.workload.arrivals.push_back(
-        {.row = pods->size(), .begins = stay.begins, .ends = stay.ends.value_or(replay::kNever)});
+    scenario.workload.arrivals.push_back({.row = pods->size(),
+                                          .begins = some_left ? stay.begins : 0,
+                                          .ends = stay.ends.value_or(replay::kNever)});
     pods->push_back(
         {.ref = {name, "", name}, .request = stay.request, .policy = stay.request.policy});
   }
@@ -50,15 +52,14 @@ std::string replay_json(const engine::RecentWork& work,
     throw base::InputError("there is no GPU work to replay yet");
   const replay::Scenario scenario = scenario_of(work);
   const auto run = [&](const placement::Weights& each) {
-    return simulate(scenario, {.policy = "slicefit", .options = {.weights = each}});
+    return simulate(scenario,
+                    {.policy = std::string(replay::kOwnPolicy), .options = {.weights = each}});
   };
   const replay::Result present = run(work.weights);
   const replay::Result other = tried == work.weights ? present : run(tried);
-  Json json{{"nodes", work.nodes.size()},
-            {"pods", work.stays.size()},
-            {"one_in", work.one_in},
-            {"weights", weights_json(tried)},
-            {"figures", Json::array()}};
+  Json json{{"nodes", work.nodes.size()},     {"pods", work.stays.size()},
+            {"one_in", work.one_in},          {"mode", to_string(scenario.workload.mode)},
+            {"weights", weights_json(tried)}, {"figures", Json::array()}};
   for (const replay::Measure& measure : replay::all_measures()) {
     const auto before = measure.of(present);
     const auto after = measure.of(other);

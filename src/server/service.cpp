@@ -99,7 +99,7 @@ struct Service::Parts {
         [this](const std::stop_token& stop) { watch_for_overlaps(*core, *api, stop); });
     if (!options.state_config_map.empty())
       state_keeper = std::make_unique<StateKeeper>(
-          kube::parse_state_place(options.state_config_map), *core, *neighbours, *api);
+          kube::parse_namespaced_name(options.state_config_map), *core, *neighbours, *api);
   }
 
   [[nodiscard]] Routes verb_routes() {
@@ -167,7 +167,7 @@ Service::Service(Options options) : parts_(std::make_unique<Parts>()) {
   parts.options = std::move(options);
   if (!parts.options.tls) require_loopback(parts.options.listen);
   if (!parts.options.state_config_map.empty())
-    std::ignore = kube::parse_state_place(parts.options.state_config_map);
+    std::ignore = kube::parse_namespaced_name(parts.options.state_config_map);
   const auto& file = parts.options.settings_file;
   const std::string text = file.empty() ? "" : settings::read_settings_text(file);
   parts.settings = settings::parse_settings(text, file.string());

@@ -45,7 +45,8 @@ void Shadow::note_pods(kube::Change change, Instant listed) {
     if (change.type == kube::Change::Type::removed || pod.finished || outside) {
       unfollow(pod.ref.uid);
       try_all = true;
-    } else if (followed_.contains(pod.ref.uid) || (pod.node.empty() && !pod.request.asks.empty())) {
+    } else if (followed_.contains(pod.ref.uid) ||
+               (pod.node.empty() && !pod.gated && !pod.request.asks.empty())) {
       if (!follow(pod)) continue;
       added.push_back(pod.ref.uid);
       try_all |= !pod.gang.name.empty();

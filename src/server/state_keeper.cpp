@@ -16,7 +16,7 @@ constexpr std::chrono::seconds kStateCallTime{5};
 
 }  // namespace
 
-StateKeeper::StateKeeper(kube::StatePlace place, Core& core, NeighbourWatch& neighbours,
+StateKeeper::StateKeeper(kube::NamespacedName place, Core& core, NeighbourWatch& neighbours,
                          net::Client& api)
     : place_(std::move(place)),
       core_(core),

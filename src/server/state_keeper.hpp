@@ -14,13 +14,13 @@ namespace slicefit::server {
 /// wary for a while, and nothing more.
 class StateKeeper {
  public:
-  StateKeeper(kube::StatePlace place, Core& core, NeighbourWatch& neighbours, net::Client& api);
+  StateKeeper(kube::NamespacedName place, Core& core, NeighbourWatch& neighbours, net::Client& api);
 
  private:
   [[nodiscard]] bool load();
   void save();
 
-  kube::StatePlace place_;
+  kube::NamespacedName place_;
   Core& core_;
   NeighbourWatch& neighbours_;
   net::Client& api_;

@@ -7,7 +7,8 @@ target_compile_options(fake_nvml PRIVATE -Wconversion)
 target_link_libraries(fake_nvml PRIVATE nlohmann_json::nlohmann_json)
 set_target_properties(fake_nvml PROPERTIES
   OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/fake_nvml
-  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+  UNITY_BUILD OFF) # Only the files that define the functions declare them as visible.
 
 file(COPY nvidia-cuda-mps-control DESTINATION ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -124,6 +124,11 @@ class AgentTest(SandboxTest):
                 if cores != ["0"]:
                     expected["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = cores[0]
                 self.assertIn(uuids, self.gpus.exclusive())
+            fraction = min(1 if each["isolation"] in ("whole", "mig") else each["memoryMiB"] / 81920
+                           for each in devices)
+            for name, part in (("MEMORY_FRACTION", 1), ("VLLM_UTILIZATION", 0.9)):
+                self.assertAlmostEqual(float(env.pop(f"SLICEFIT_{name}")), part * fraction,
+                                       delta=1e-4)
             self.assertEqual(env, expected, f"{pod['metadata']['name']}/{container}")
 
     def delete_all_and_check_that_nothing_is_left(self, staying=()):

@@ -36,9 +36,14 @@ class Rendering(FolderTest):
         need("helm", "promtool", "prometheus")
 
     def test_it_lints_and_renders_the_same_bytes_twice(self):
-        for values in ("mode=shadow", "mode=score-only", "mode=schedule", EVERYTHING):
+        for values in ("mode=shadow", "mode=score-only", "mode=schedule", EVERYTHING,
+                       "listenHost=[::],settings.cards[0].id=X"):
             run("helm", "lint", "--strict", chart.CHART, "--set", values)
             self.assertEqual(chart.render("--set", values), chart.render("--set", values))
+
+    def test_the_agent_tolerates_the_pool_with_no_other_toleration(self):
+        self.assertRegex(chart.render("--set", "agent.enabled=true,pool=a=b", "--set-json",
+                                      "agent.tolerations=[]"), r"tolerations:\s+- key: a\n")
 
     def test_the_plain_manifests_and_the_versions_are_up_to_date(self):
         for path, text in chart.plain_manifests().items():
@@ -199,3 +204,10 @@ class Release(SandboxTest):
         self.assertEqual(self.run_pod(whole("named")), "n")
         passed = self.create(whole("passed", **DEFAULT))
         self.assertEqual(passed["spec"]["schedulerName"], "default-scheduler")
+        self.assertIn("has to reach port 8889", self.plugin("doctor").stdout)
+
+        # Settings that slicefit refuses do not keep its scheduler from starting.
+        pod.containers["kube-scheduler"].terminate()
+        self.helm("upgrade", chart.CHART, "--set", "mode=score-only,settings.unknown=1")
+        self.addCleanup(ChartPod(self.plane, self.space, "next").delete)
+        self.assertEqual(self.run_pod(whole("later")), "n")

@@ -82,7 +82,7 @@ class Dashboard(FolderTest):
         page.tab_to("#weight-topology")
         page.press("ArrowRight", "ArrowRight")
         page.wait_for_text("#settings", "topology: 1\n")
-        self.assertIn("3 pods on 3 nodes", page.text("#outcome"))
+        self.assertRegex(page.text("#outcome"), r"allocated\s+75%(.|\n)*3 pods on 3 nodes, at the")
         self.assertIn("valid", slicefit("check-config", self.write("new", page.text("#settings"))))
         self.assertEqual(self.extender.call("/v1/overview")["weights"]["topology"], 0.3)
 

@@ -3,7 +3,7 @@
 import signal
 
 from harness import objects
-from harness.api import NODES, node_of
+from harness.api import NODES, PODS, node_of
 from harness.browser import Browser
 from harness.extender import slicefit
 from harness.process import wait_for
@@ -36,6 +36,7 @@ class Modes(ClusterTest, FolderTest):
             return objects.pod(name, {objects.GPU: 1, "cpu": 8}, **DEFAULT, **spec)
 
         self.assertEqual({self.run_pod(small(name)) for name in ("one", "two")}, {"a", "b"})
+        self.create(whole("gated", 4, **DEFAULT, schedulingGates=[{"name": "a.io/later"}]))
         self.create(whole("large", 4, **DEFAULT))
         self.create(whole("choosy", **DEFAULT, nodeSelector={"zone": "none"}))
         self.refused("choosy", "selector")
@@ -90,6 +91,9 @@ class Modes(ClusterTest, FolderTest):
         self.create(whole("b"))
         self.refused("b", "node affinity")
         self.api.call("PATCH", f"{NODES}/other", {"metadata": {"labels": {key: value}}})
+        wait_for("the node to join", lambda: len(self.extender.status()["nodes"]) == 2)
+        # The scheduler retries it at its next sweep, or when the pod changes.
+        self.api.call("PATCH", f"{PODS}/b", {"metadata": {"labels": {"try": "again"}}})
         self.assertEqual(self.bound("b"), "other")
         self.api.call("PATCH", f"{NODES}/ours", {"metadata": {"labels": {key: None}}})
         wait_for("the node to leave", lambda: list(self.holders()) == ["b"])

@@ -99,9 +99,9 @@ class Models(ClusterTest):
                                  "nvidia.com/gpu.replicas": "4"}),
                    objects.stock_node("c-large", 1))
         self.assertEqual(self.run_pod(serving("chat", "Llama-3.1-8B")), "c-large")
-        self.assertEqual(self.run_pod(whole("plain")), "a-small")
         self.create(serving("second", "Llama-3.1-8B"))
         self.refused("second", "2 no device that the pod can get holds its model")
+        self.assertEqual(self.run_pod(whole("plain")), "a-small")
         self.assertEqual(self.run_pod(serving("tiny", "Qwen3-0.6B")), "b-sliced")
         self.assertEqual(
             self.get("tiny")["metadata"]["annotations"]["slicefit.io/memory-fraction"], "0.25")

@@ -32,9 +32,6 @@ struct Grant {
 /// it.
 [[nodiscard]] bool is_acceptable(const Node& node, const Ask& ask, const Grant& offer);
 
-/// False if the ask's model would not run on the device, or the device's memory is unknown.
-[[nodiscard]] bool holds_model(const Node& node, const Ask& ask, const Grant& offer);
-
 /// The profile that the ask names or, for a size, the smallest that holds it. Null if there is
 /// none.
 [[nodiscard]] const hardware::MigProfile* profile_for(const Card& card, const Ask& ask);

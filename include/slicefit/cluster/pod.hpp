@@ -98,6 +98,7 @@ struct Pod {
   std::string node{};
   std::string nominated_node{};
   std::vector<Device> devices{};  ///< Its device record, if it carries one made for it.
+  bool gated = false;             ///< No scheduler may try it yet.
   bool unschedulable = false;     ///< A scheduler has tried it and given up for now.
   bool scheduler_failed = false;  ///< Its last try ended in an error, and the next comes by itself.
   bool admitted = false;          ///< Its kubelet has taken it, and so has asked for its devices.

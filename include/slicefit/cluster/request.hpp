@@ -16,6 +16,7 @@ inline constexpr std::string_view kSharedSuffix = ".shared";
 
 /// Thousandths of a card in one card.
 inline constexpr int kCardMilli = 1000;
+inline constexpr int kMilliPerPercent = 10;
 /// The most devices that one pod may ask for, over all its containers.
 inline constexpr int kMaxPodDevices = 256;
 /// The most asks in one pod: containers with GPUs, once for each resource that they name.

@@ -34,7 +34,8 @@ struct Replica {
 
 struct Search {
   std::optional<Replica> active{};
-  std::string answers{};  ///< If there is none: what each said.
+  std::string answers{};      ///< If there is none: what each said.
+  bool out_of_reach = false;  ///< One of them runs, and the call did not get to it.
 };
 
 [[nodiscard]] Search find_active(const Send& send, const std::vector<Replica>& replicas);

@@ -26,7 +26,7 @@ void read_saved(std::string_view json, const std::string& source, NodeContext& c
 
 /// Lists a live cluster. `get` gives the body of a successful GET of a path.
 [[nodiscard]] History read_live(const std::function<std::string(const std::string& path)>& get,
-                                NodeContext& context);
+                                NodeContext& context, const std::string& node_selector = {});
 
 struct MetricsWindow {
   std::int64_t begins = 0;  ///< Seconds since 1970. Older pods count as created then.

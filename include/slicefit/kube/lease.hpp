@@ -6,7 +6,7 @@
 #include <string>
 
 #include "slicefit/base/http.hpp"
-#include "slicefit/kube/saved_state.hpp"
+#include "slicefit/kube/namespaced_name.hpp"
 
 namespace slicefit::kube {
 
@@ -17,7 +17,7 @@ inline constexpr std::chrono::seconds kLeaseDuration{15};
 inline constexpr std::chrono::seconds kRenewDeadline{10};
 
 struct LeaseOptions {
-  StatePlace lease{};
+  NamespacedName lease{};
   std::string host{};    ///< The name that this replica's pod has for itself.
   std::string unique{};  ///< Tells this term from any other on that host.
   /// The Lease of the kube-scheduler replicas, in the same namespace. If it is named, only the

@@ -7,6 +7,9 @@
 
 namespace slicefit::kube {
 
+/// One of slicefit's ranks then outweighs the scheduler's own resource and image scores.
+inline constexpr int kExtenderWeight = 31;
+
 struct SchedulerOptions {
   std::string url{};
   std::string kubeconfig{};  ///< Empty for in-cluster credentials.

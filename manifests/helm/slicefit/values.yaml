@@ -21,6 +21,7 @@ settings:
 replicas: 2
 strategy: RollingUpdate
 logLevel: info
+listenHost: 0.0.0.0  # "[::]" where pods have IPv6 addresses.
 resources:
   requests: {cpu: 200m, memory: 256Mi}
 nodeSelector: {}
@@ -52,6 +53,7 @@ webhook:
 agent:
   enabled: false
   runtimeClassName: ""  # "nvidia" where NVIDIA's runtime is not the default.
+  priorityClassName: system-node-critical  # Set it to "" on GKE, which allows it only by a quota.
   tolerations:
     - {key: nvidia.com/gpu, operator: Exists}
 

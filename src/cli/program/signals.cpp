@@ -23,7 +23,7 @@ void prepare_to_serve(const std::string& log_level) {
   spdlog::set_default_logger(spdlog::stderr_logger_mt("slicefit"));
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
   spdlog::set_level(spdlog::level::from_str(log_level));
-  // glibc would give each of the many HTTP workers an arena, and each arena keeps its peak.
+  // glibc would give each connection's thread an arena, and each arena keeps its peak.
   mallopt(M_ARENA_MAX, 4);
   // Each call for thousands of nodes takes a megabyte or two, which would be faulted in every time.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);

@@ -11,8 +11,7 @@ import { amount, ask, deviceText, make, reasonOf, remark, show, table } from "./
 /** @typedef {{pod: string, gpus: string, node: string, seconds_ago: number,
  *   devices: import("./page.js").Device[], cost?: Record<string, number>}} Decision */
 
-/** An explanation takes the scheduler's time, so few are asked for, and seldom. */
-const EXPLAIN_AT_ONCE = 5;
+/** An explanation takes the scheduler's time, so they are asked for one by one, and seldom. */
 const EXPLANATION_MS = 60000;
 const TERMS = ["total", "fragmentation", "scarcity", "whole_node", "topology", "isolation", "load"];
 
@@ -23,7 +22,7 @@ const explanations = new Map();
 function whatWouldAdmit({ problem, remedy, verdicts = {}, in_the_way: pods }) {
   const reasons = Object.entries(verdicts).sort((a, b) => b[1] - a[1]).slice(0, 3);
   return make("div", {}, make("div", {}, problem || remedy || "It has been placed."),
-    ...pods ? [make("div", {},
+    ...pods && !verdicts.fits ? [make("div", {},
       `It would fit on ${pods[0].node} without ${pods.map(each => each.pod).join(", ")}.`)] : [],
     make("div", { class: "faint" },
       reasons.map(([reason, nodes]) => `${reason} (${amount(nodes)})`).join("; ")));
@@ -50,7 +49,7 @@ export async function showQueue(state) {
   for (const pod of explanations.keys()) if (!pods.includes(pod)) explanations.delete(pod);
   drawQueue(state);
   const due = pods.filter(pod => (explanations.get(pod)?.at || 0) < Date.now() - EXPLANATION_MS);
-  for (const pod of due.slice(0, EXPLAIN_AT_ONCE)) {
+  for (const pod of due) {
     const answer = await ask("explain", [["pod", pod], ["brief", "1"]])
       .catch(error => ({ problem: reasonOf(error) }));
     explanations.set(pod, { at: Date.now(), answer });

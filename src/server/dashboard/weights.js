@@ -26,11 +26,12 @@ function figureRow({ label, unit, decimals, more_is_better: more, present: befor
 async function showOutcome(weights) {
   part("outcome").style.opacity = ".5";
   try {
-    const { figures, pods, nodes, one_in: oneIn } = await ask("replay", weights);
+    const { figures, pods, nodes, mode, one_in: oneIn } = await ask("replay", weights);
     show("outcome", table(["Figure", "Present", "Tried", ""], figures.map(figureRow)),
       remark(`${amount(pods)} pods on ${amount(nodes)} nodes` +
         (oneIn > 1 ? `, one in ${oneIn} of each` : "") +
-        ". One run is partly luck; `slicefit tune` checks weights on work that it has not seen."));
+        (mode === "fill" ? ", at the end" : ", on average over time") +
+        ". One run is partly luck; slicefit tune checks weights on work that it has not seen."));
   } catch (error) {
     show("outcome", make("p", { class: "bad" }, reasonOf(error)));
   }

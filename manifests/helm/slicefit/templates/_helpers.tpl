@@ -34,15 +34,18 @@ subjects:
 
 {{- define "slicefit.agentPod" -}}
 serviceAccountName: slicefit-agent
-priorityClassName: system-node-critical
+{{- with .Values.agent.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
 {{- with .Values.agent.runtimeClassName }}
 runtimeClassName: {{ quote . }}
 {{- end }}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}
-tolerations: {{- toYaml .Values.agent.tolerations | nindent 2 }}
+{{- $tolerations := .Values.agent.tolerations }}
 {{- with .Values.pool }}
-  - {key: {{ splitList "=" . | first | quote }}, operator: Exists}
+{{- $tolerations = append $tolerations (dict "key" (splitList "=" . | first) "operator" "Exists") }}
 {{- end }}
+tolerations: {{- toYaml $tolerations | nindent 2 }}
 {{- end }}

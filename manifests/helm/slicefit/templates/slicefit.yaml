@@ -25,12 +25,19 @@ spec:
   # One is active: the one whose kube-scheduler holds the Lease slicefit-scheduler.
   replicas: {{ ternary (min 1 .Values.replicas) .Values.replicas (eq $mode "shadow") }}
   strategy: {type: {{ .Values.strategy }}}
+  # A scheduler that fails at its start must stop the rollout.
+  minReadySeconds: 15
   selector:
     matchLabels: {app.kubernetes.io/name: slicefit}
   template:
     metadata:
       labels: {app.kubernetes.io/name: slicefit}
-      {{- with .Values.podAnnotations }}
+      {{- /* The scheduler learns the MIG profiles of added cards only at its start. */}}
+      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- with .Values.settings.cards }}
+      {{- $_ := set $annotations "slicefit.io/cards" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -65,7 +72,7 @@ spec:
             - sh
             - -c
             - >-
-              slicefit scheduler-config --url http://127.0.0.1:8888
+              write() { slicefit scheduler-config --url http://127.0.0.1:8888
               --scheduler-name {{ $scheduler.name }} --lease {{ $namespace }}/slicefit-scheduler
               {{- with .Values.pool }}
               --pool {{ . }}
@@ -73,7 +80,10 @@ spec:
               {{- if eq $mode "score-only" }} --score-only{{ end }}
               {{- if $scheduler.allPods }} --all-pods{{ end }}
               {{- if $scheduler.staticMig }} --static-mig{{ end }}
-              --config /etc/slicefit/slicefit.yaml > /etc/scheduler/config.yaml
+              "$@" > /etc/scheduler/config.yaml; };
+              write --config /etc/slicefit/slicefit.yaml
+              {{- /* There, bad settings must not keep the scheduler from starting. */}}
+              {{- if eq $mode "score-only" }} || write{{ end }}
           resources:
             requests: {cpu: 10m, memory: 32Mi}
           securityContext: {{- include "slicefit.locked" . | nindent 12 }}
@@ -102,15 +112,18 @@ spec:
             {{- if .Values.webhook.enabled }}
             - --webhook={{ .Release.Name }}
             - --webhook-host=slicefit.{{ $namespace }}.svc
-            - --webhook-listen=0.0.0.0:8443
+            - --webhook-listen={{ .Values.listenHost }}:8443
             {{- end }}
             - --listen=127.0.0.1:8888
-            - --read-listen=0.0.0.0:8889
+            - --read-listen={{ .Values.listenHost }}:8889
             - --log-level={{ .Values.logLevel }}
           ports:
             - {name: read, containerPort: 8889}
             {{- if .Values.webhook.enabled }}
             - {name: webhook, containerPort: 8443}
+          # The Service sends it calls for a moment yet.
+          lifecycle:
+            preStop: {exec: {command: [sleep, "5"]}}
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: read}

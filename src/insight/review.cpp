@@ -1,0 +1,110 @@
+// Advice for every workload, and its sums by team and for the cluster.
+#include <algorithm>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "slicefit/base/error.hpp"
+#include "slicefit/base/text.hpp"
+
+#include "stays.hpp"
+
+namespace slicefit::insight {
+namespace {
+
+double spared_card_hours(const Advice& advice) {
+  double spared = 0;
+  for (const Stay& stay : advice.stays)
+    spared += advice.advised ? stay.hours * (stay.held.cards - advice.advised->cards) : 0;
+  return spared;
+}
+
+std::vector<Advice> by_workload(const Usage& usage, const ReviewOptions& options) {
+  std::map<std::pair<std::string, std::string>, Advice> workloads;
+  for (Stay& stay : stays_of(usage, options)) {
+    const std::string& name = stay.key->pod;
+    PodFacts pod = usage.pods.contains(name) ? usage.pods.at(name) : PodFacts{};
+    if (pod.workload.empty()) pod.workload = workload_by_name(name);
+    Advice& advice = workloads[{pod.workload, pod.class_name}];
+    if (advice.stays.empty()) {
+      const std::string ns = name.substr(0, name.find('/'));
+      if (pod.team.empty())
+        pod.team = tenancy::standing_of({.ref = {.ns = ns}}, options.engine.tenancy).team;
+      advice = {pod.workload, pod.team.empty() ? ns : pod.team, pod.class_name};
+    }
+    advice.stays.push_back(std::move(stay));
+  }
+  std::vector<Advice> all;
+  all.reserve(workloads.size());
+  for (auto& [key, advice] : workloads) all.push_back(std::move(advice));
+  return all;
+}
+
+std::vector<TeamAdvice> by_team(const std::vector<Advice>& workloads) {
+  std::map<std::string, TeamAdvice> teams;
+  for (const Advice& advice : workloads) {
+    TeamAdvice& team = teams.try_emplace(advice.team, TeamAdvice{advice.team}).first->second;
+    ++team.workloads;
+    team.held_card_hours += advice.held_card_hours;
+    team.used_card_hours += advice.used_card_hours;
+    team.idle_card_hours += advice.idle ? advice.held_card_hours : 0;
+    team.spared_card_hours += spared_card_hours(advice);
+    if (advice.verdict == Verdict::copied || !advice.measured.peak_mib ||
+        advice.held.memory_mib == 0)
+      continue;
+    team.held_gib += static_cast<double>(advice.held.memory_mib) / 1024;
+    team.peak_gib += *advice.measured.peak_mib / 1024;
+  }
+  std::vector<TeamAdvice> all;
+  all.reserve(teams.size());
+  for (auto& [name, team] : teams) all.push_back(std::move(team));
+  return all;
+}
+
+void note_odd_units(Review& review) {
+  const auto most = [&](std::optional<double> Measured::* figure) {
+    double highest = 0;
+    for (const Advice& advice : review.workloads)
+      highest = std::max(highest, (advice.measured.*figure).value_or(0));
+    return highest;
+  };
+  if (most(&Measured::p95_percent) <= 1 && most(&Measured::mean_percent) > 0)
+    review.notes.emplace_back(
+        "Compute stays within 1%. If the samples are fractions and not percent, this advice is "
+        "wrong.");
+  if (most(&Measured::peak_mib) < 256 && most(&Measured::peak_mib) > 0)
+    review.notes.emplace_back(
+        "Memory stays below 256 MiB. If the samples are GiB, this advice is wrong.");
+}
+
+}  // namespace
+
+Review review(const Usage& usage, const ReviewOptions& options) {
+  Review result{&usage, by_workload(usage, options)};
+  if (result.workloads.empty()) {
+    throw base::InputError(options.only_namespace.empty()
+                               ? "no series names a pod; dcgm-exporter adds pods only with "
+                                 "DCGM_EXPORTER_KUBERNETES=true"
+                               : fmt::format("no pod in the namespace {} has samples",
+                                             base::quote(options.only_namespace)));
+  }
+  for (Advice& advice : result.workloads) advise(advice, usage, options);
+  std::ranges::sort(result.workloads, {}, [](const Advice& advice) {
+    return std::tuple(-(advice.idle ? advice.held_card_hours : spared_card_hours(advice)),
+                      -advice.held_card_hours, std::string_view(advice.workload),
+                      std::string_view(advice.class_name));
+  });
+  result.teams = by_team(result.workloads);
+  result.cards_before = cards_in_replay(result.workloads, options.engine, false);
+  result.cards_after = cards_in_replay(result.workloads, options.engine, true);
+  if (!options.engine.tenancy.classes.empty() &&
+      std::ranges::all_of(result.workloads, &std::string::empty, &Advice::class_name)) {
+    result.notes.emplace_back(
+        "No series gives a pod's class, so every isolation counts as permitted. Have Prometheus "
+        "scrape slicefit, or kube-state-metrics pass on the label slicefit.io/class.");
+  }
+  note_odd_units(result);
+  return result;
+}
+
+}  // namespace slicefit::insight
