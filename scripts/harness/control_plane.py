@@ -121,10 +121,10 @@ class ControlPlane:
         return slicefit("scheduler-config", "--url", extender.url,
                         "--kubeconfig", self.scheduler_kubeconfig, *flags)
 
-    def start_scheduler(self, config: str) -> Process:
+    def start_scheduler(self, config: str, *flags: str) -> Process:
         path = self.folder / "scheduler.yaml"
         path.write_text(config)
         scheduler = self.start("kube-scheduler", f"--config={path}", "--secure-port=0", "-v=0",
-                               "--vmodule=eventhandlers=3,server=3")
+                               "--vmodule=eventhandlers=3,server=3", *flags)
         scheduler.wait_until("kube-scheduler", lambda: "Handlers synced" in scheduler.output())
         return scheduler

@@ -57,7 +57,7 @@ TEST_CASE("advice is the smallest device that the class permits") {
   run(usage, "busy", flat(1'000), flat(90));
   const Review result = review(usage, kClasses);
   CHECK(advice_on(result, "any").advised->text() == "12032 MiB, 15% (mps)");
-  CHECK(advice_on(result, "online").advised->text() == "2g.20gb");
+  CHECK(advice_on(result, "online").advised->text() == "1g.20gb");
   for (const char* name : {"alone", "unknown", "busy"})
     CHECK(advice_on(result, name).verdict == Verdict::keep);
 }

@@ -64,6 +64,10 @@ class MixedBurst(AgentTest):
         """The kubelet fails the pods that reach it while no plugin is there, so these are Jobs."""
         need("kube-controller-manager")
         self.plane.start_controllers("job")
+        # A share that the scheduler refuses meanwhile waits for its sweep, which the chart hastens.
+        self.scheduler.kill()
+        self.plane.start_scheduler(self.plane.scheduler_config(self.extender),
+                                   "--pod-max-in-unschedulable-pods-duration=5s")
         for index, pod in enumerate(thirty_pods()):
             if index == 15:
                 wait_for("some instances", lambda: len(self.gpus.instances()) >= 3)

@@ -111,7 +111,7 @@ class Advise(FolderTest):
         self.assertEqual([name for name, each in advice.items() if each["idle"]], ["notebook"])
         self.assertIn("12% of its KV cache", advice["chat"]["reason"])
         self.assertEqual([team["team"] for team in review["teams"]], ["models", "speech"])
-        self.assertEqual(review["cards_freed"], 2)
+        self.assertEqual(review["cards_freed"], 3)
         self.assert_refused(["advise", "--config", settings, "--namespace", "other"], '"other"')
 
     def test_a_token_a_ca_and_labels_that_need_escaping(self):

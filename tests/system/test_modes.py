@@ -3,7 +3,7 @@
 import signal
 
 from harness import objects
-from harness.api import NODES, PODS, node_of
+from harness.api import NODES, node_of
 from harness.browser import Browser
 from harness.extender import slicefit
 from harness.process import wait_for
@@ -92,11 +92,10 @@ class Modes(ClusterTest, FolderTest):
         self.refused("b", "node affinity")
         self.api.call("PATCH", f"{NODES}/other", {"metadata": {"labels": {key: value}}})
         wait_for("the node to join", lambda: len(self.extender.status()["nodes"]) == 2)
-        # The scheduler retries it at its next sweep, or when the pod changes.
-        self.api.call("PATCH", f"{PODS}/b", {"metadata": {"labels": {"try": "again"}}})
-        self.assertEqual(self.bound("b"), "other")
+        self.api.delete_pod("b")  # It would wait for the scheduler's next sweep.
+        self.assertEqual(self.run_pod(whole("c")), "other")
         self.api.call("PATCH", f"{NODES}/ours", {"metadata": {"labels": {key: None}}})
-        wait_for("the node to leave", lambda: list(self.holders()) == ["b"])
+        wait_for("the node to leave", lambda: list(self.holders()) == ["c"])
         self.assertEqual(node_of(self.get("a")), "ours")
 
     def test_outside_the_pool_only_pods_with_a_record_count_against_a_quota(self):
