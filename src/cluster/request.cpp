@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "slicefit/base/enum.hpp"
 #include "slicefit/base/text.hpp"
 #include "slicefit/hardware/mig.hpp"
 
@@ -33,9 +34,7 @@ std::string_view to_string(Isolation isolation) {
 }
 
 std::optional<Isolation> parse_isolation(std::string_view name) {
-  const auto* found = std::ranges::find(kIsolationNames, base::lower(name));
-  if (found == kIsolationNames.end()) return std::nullopt;
-  return static_cast<Isolation>(found - kIsolationNames.begin());
+  return base::parse_enum<Isolation>(kIsolationNames, base::lower(name));
 }
 
 std::optional<Policy> parse_policy(std::string_view name) {

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "slicefit/base/enum.hpp"
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
 
@@ -25,9 +26,7 @@ bool is_name(std::string_view text, std::string_view signs) {
 std::string_view to_string(Mode mode) { return kModeNames.at(static_cast<std::size_t>(mode)); }
 
 std::optional<Mode> parse_mode(std::string_view name) {
-  const auto* found = std::ranges::find(kModeNames, name);
-  if (found == kModeNames.end()) return std::nullopt;
-  return static_cast<Mode>(found - kModeNames.begin());
+  return base::parse_enum<Mode>(kModeNames, name);
 }
 
 std::optional<Pool> parse_pool(std::string_view text) {

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "slicefit/base/enum.hpp"
 #include "slicefit/base/error.hpp"
 #include "slicefit/replay/random.hpp"
 
@@ -92,9 +93,7 @@ Arrival any_copy(const std::vector<Arrival>& originals, Random& random, Mode mod
 std::string_view to_string(Mode mode) { return kModeNames.at(static_cast<std::size_t>(mode)); }
 
 std::optional<Mode> parse_mode(std::string_view name) {
-  const auto* found = std::ranges::find(kModeNames, name);
-  if (found == kModeNames.end()) return std::nullopt;
-  return static_cast<Mode>(found - kModeNames.begin());
+  return base::parse_enum<Mode>(kModeNames, name);
 }
 
 cluster::Pod Workload::pod(std::size_t arrival) const {

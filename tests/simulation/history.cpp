@@ -109,7 +109,7 @@ class History {
       if (pod["spec"].contains("nodeName")) continue;
       Queued& queued = queue_[uid];
       if (queued.next_try == Instant::max() &&
-          queued.refused_at != pod["metadata"]["resourceVersion"])
+          queued.refused_at != pod["metadata"]["resourceVersion"].get<std::string>())
         queued.next_try = world_.now;
       if (world_.now < queued.next_try) continue;
       queued.next_try = world_.now + 6s;  // Its time-out, and a back-off.

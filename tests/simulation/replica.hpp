@@ -22,7 +22,7 @@ class Replica : public std::enable_shared_from_this<Replica> {
   /// Nothing of it runs until then.
   void freeze(Millis time) { frozen_until_ = world_.now + time; }
   /// Filter, prioritize and bind. `done` is never called if it crashes.
-  void schedule(const Json& pod, const std::function<void(Answer)>& done);
+  void schedule(const Json& object, const std::function<void(Answer)>& done);
 
   [[nodiscard]] bool is_frozen() const { return world_.now < frozen_until_; }
   [[nodiscard]] bool is_active() const { return active_; }
