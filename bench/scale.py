@@ -8,6 +8,7 @@ import argparse
 import json
 import random
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -23,7 +24,7 @@ from harness.api import NODES, PODS, node_of  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.process import wait_for  # noqa: E402
 
-BURST = 400
+ROUNDS = 3
 UNTIMED = 50
 PODS_PER_NODE = 30
 GPU_PODS_PER_NODE = 6
@@ -35,11 +36,11 @@ def in_parallel(job: Callable[[int], object], count: int) -> None:
             list(pool.map(job, range(first, min(count, first + 1000))))
 
 
-def pods_per_second(plane: ControlPlane, settings: Json, all_nodes: bool) -> float:
+def pods_per_second(plane: ControlPlane, burst: int, settings: Json, all_nodes: bool) -> float:
     """With no `settings` there is no extender. The pods are all there when the scheduler starts."""
     draw = random.Random(1)
-    pods = [work.pod(f"p{index}", draw) for index in range(BURST)]
-    in_parallel(lambda index: plane.api.call("POST", PODS, pods[index]), BURST)
+    pods = [work.pod(f"p{index}", draw) for index in range(burst)]
+    in_parallel(lambda index: plane.api.call("POST", PODS, pods[index]), burst)
     (plane.folder / "settings.yaml").write_text(json.dumps(settings or {}))
     extender = plane.start_extender("--config", plane.folder / "settings.yaml")
     config = plane.scheduler_config(extender, *([] if settings is not None else ["--all-pods"]))
@@ -54,19 +55,25 @@ def pods_per_second(plane: ControlPlane, settings: Json, all_nodes: bool) -> flo
     for pod in events:
         if node_of(pod):
             times.setdefault(pod["metadata"]["name"], time.monotonic())
-        if len(times) == BURST:
+        if len(times) == burst:
             break
     for process in (scheduler, extender.process):
         process.kill()
     plane.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0")
     ordered = sorted(times.values())
-    return (BURST - UNTIMED - 1) / (ordered[-1] - ordered[UNTIMED])
+    return (burst - UNTIMED - 1) / (ordered[-1] - ordered[UNTIMED])
 
 
 def throughput(plane: ControlPlane, nodes: int) -> bool:
     runs: list[tuple[Json, bool]] = [(None, True), ({"fastPath": True}, True), ({}, True),
                                      (None, False)]
-    rates = [pods_per_second(plane, *each) for each in runs]
+    # A larger cluster is slower, so it takes fewer pods to time it as well.
+    burst = max(400, 1_000_000 // max(1_000, nodes))
+    rounds = []
+    for _ in range(ROUNDS):
+        rounds.append([pods_per_second(plane, burst, *each) for each in runs])
+        print(nodes, *(f"{rate:.1f}" for rate in rounds[-1]), file=sys.stderr)
+    rates = [statistics.median(each) for each in zip(*rounds)]
     print(f"| {nodes} | {rates[0]:.1f} | " + " | ".join(
         f"{rate:.1f} ({rate / rates[0]:.2f})" for rate in rates[1:]) + " |", flush=True)
     return rates[1] >= rates[0]
