@@ -9,8 +9,8 @@ namespace slicefit::cli {
 Flag format_flag(std::string& format, std::vector<std::string> more) {
   more.insert(more.begin(), {"table", "json"});
   format = more.front();
-  return {"--format", &format, fmt::to_string(fmt::join(more, "|")), "How to print the result",
-          false,      more};
+  return {"-o,--format", &format, fmt::to_string(fmt::join(more, "|")), "How to print the result",
+          false,         more};
 }
 
 Flag config_flag(std::string& path) { return {"--config", &path, "FILE", "The settings file"}; }

@@ -68,7 +68,7 @@ void run_doctor(const DoctorArgs& args) {
 
 Command doctor_command() {
   auto args = std::make_shared<DoctorArgs>();
-  return {"doctor", "Check a live installation, and say how to mend what is wrong",
+  return {"doctor", "Check an installation in kubectl's cluster, and say how to mend what is wrong",
           "kubectl slicefit doctor",
           args->server.flags({{"--scheduler-config", &args->scheduler_config, "FILE",
                                "Also check this KubeSchedulerConfiguration"},

@@ -25,7 +25,14 @@ net::Connection connection_of(const ServerArgs& args) {
                                       "--flatten",
                                       "--kubeconfig=" + args.kubeconfig,
                                       "--context=" + args.context};
-  return net::parse_kubeconfig(base::output_of(view, {}, kAnswerTime), "kubeconfig");
+  std::string text;
+  try {
+    text = base::output_of(view, {}, kAnswerTime);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(
+        fmt::format("no cluster is configured ({}); give --kubeconfig or --context", error.what()));
+  }
+  return net::parse_kubeconfig(text, "kubeconfig");
 }
 
 }  // namespace
@@ -54,8 +61,10 @@ doctor::Send ServerArgs::connect() const {
 doctor::Replica ServerArgs::active_replica(const doctor::Send& send) const {
   const auto replicas = doctor::find_replicas(send, ns);
   if (replicas.empty())
-    throw std::runtime_error(fmt::format("no pod of slicefit runs in {}",
-                                         ns.empty() ? "this cluster" : "the namespace " + ns));
+    throw std::runtime_error(fmt::format(
+        "no pod of slicefit runs in {}",
+        ns.empty() ? "this cluster"
+                   : ns + "; --namespace is slicefit's own, and a pod is named as NAMESPACE/NAME"));
   const doctor::Search search = doctor::find_active(send, replicas);
   if (search.active) return *search.active;
   throw std::runtime_error(

@@ -12,12 +12,15 @@ namespace slicefit::doctor {
 namespace {
 
 /// Also learns the mode and the pool, from the server if it answers and else from its command.
-Findings check_server(const Send& send, std::string overview, Facts& facts) {
+Findings check_server(const Send& send, const Options& options, Facts& facts) {
   Findings findings;
+  std::string overview = options.overview;
   if (overview.empty() && facts.replicas.empty()) {
-    return {{true, "No pod has the label app.kubernetes.io/name=slicefit.",
-             "Install the chart, name its --namespace, or give --server for a slicefit that runs "
-             "elsewhere."}};
+    return {{true,
+             fmt::format("No pod in {} has the label app.kubernetes.io/name=slicefit.",
+                         options.ns.empty() ? "the cluster" : "the namespace " + options.ns),
+             "If the chart is installed, see `kubectl describe replicasets` in its namespace. Give "
+             "--server for a slicefit that runs elsewhere."}};
   }
   for (const Replica& each : facts.replicas) {
     if (each.trouble.empty()) continue;
@@ -118,7 +121,10 @@ std::vector<Check> check_up(const Send& send, const Options& options) {
       checks.back().skipped = error.what();
     }
   };
-  run("server", [&] { return check_server(send, options.overview, facts); });
+  run("server", [&] { return check_server(send, options, facts); });
+  // The rest depends on its mode and pool.
+  if (facts.replicas.empty() && options.overview.empty() && options.scheduler_config.empty())
+    return checks;
   read_cluster(send, facts);
   run("permissions", [&] { return check_permissions(send, facts, options.service_account); });
   run("scheduler", [&] { return check_scheduler(send, facts, options.scheduler_config); });

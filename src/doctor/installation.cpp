@@ -4,6 +4,7 @@
 
 #include "slicefit/base/error.hpp"
 #include "slicefit/base/text.hpp"
+#include "slicefit/base/time.hpp"
 #include "slicefit/kube/api.hpp"
 
 #include "api_json.hpp"
@@ -27,7 +28,8 @@ Replica replica_of(const Json& pod) {
   Replica replica{.ns = at(pod, "/metadata/namespace"),
                   .name = at(pod, "/metadata/name"),
                   .service_account = at(pod, "/spec/serviceAccountName"),
-                  .trouble = trouble_of(pod)};
+                  .trouble = trouble_of(pod),
+                  .created = base::parse_time(at(pod, "/metadata/creationTimestamp")).value_or(0)};
   for (const Json& container : at<Json>(pod, "/spec/containers")) {
     if (at(container, "/name") == "kube-scheduler")
       replica.scheduler_image = at(container, "/image");
@@ -91,9 +93,10 @@ Search find_active(const Send& send, const std::vector<Replica>& replicas) {
     if (response.ok()) return {replica};
     // slicefit answers in plain text, and the API server in JSON.
     const bool own = response.status != 0 && !response.body.starts_with('{');
-    search.out_of_reach |= !own && replica.trouble.empty();
     const std::string answer =
         own ? std::string(base::trim(response.body)) : kube::failure_of(response);
+    search.out_of_reach |=
+        !own && replica.trouble.empty() && answer.find("connection refused") == answer.npos;
     search.answers += fmt::format("{}{}: {}", search.answers.empty() ? "" : "; ", replica.name,
                                   replica.trouble.empty() ? answer : replica.trouble);
   }

@@ -92,8 +92,12 @@ Findings check_rivals(const Facts& facts) {
       nodes_where(facts, [](const cluster::Node& node) { return !node.cards.empty(); });
   std::map<std::string, Names> pods;
   std::map<std::string, Names> nodes;
+  const std::int64_t since =
+      facts.replicas.empty() ? 0 : std::ranges::min(facts.replicas, {}, &Replica::created).created;
+  Names active;
   for (const cluster::Pod& pod : facts.pods) {
     if (pod.scheduler == facts.adoption.scheduler || !own.contains(pod.node)) continue;
+    if (std::max(pod.created, pod.started) >= since) active.insert(pod.scheduler);
     pods[pod.scheduler].insert(pod.ref.full_name());
     nodes[pod.scheduler].insert(pod.node);
   }
@@ -107,14 +111,17 @@ Findings check_rivals(const Facts& facts) {
            : "Route every GPU pod to slicefit, as the webhook does, or give it a tainted pool.";
   Findings findings;
   for (const auto& [scheduler, names] : pods) {
-    const bool may_go_on = std::ranges::any_of(
-        nodes[scheduler], [&](const auto& node) { return open.contains(node); });
-    findings.push_back({may_go_on,
-                        fmt::format("The scheduler {} has put {} on the cards of {}.", scheduler,
-                                    some_of(names), some_of(nodes[scheduler])),
-                        may_go_on ? "Two schedulers can take the same card. " + taint
-                                  : "slicefit counts them. If they are newer than the taint, take "
-                                    "away their toleration of it."});
+    const bool may_go_on =
+        active.contains(scheduler) && std::ranges::any_of(nodes[scheduler], [&](const auto& node) {
+          return open.contains(node);
+        });
+    findings.push_back(
+        {may_go_on,
+         fmt::format("The scheduler {} has put {} on the cards of {}.", scheduler, some_of(names),
+                     some_of(nodes[scheduler])),
+         may_go_on ? "Two schedulers can take the same card. " + taint
+                   : "slicefit counts them, and this clears as they are replaced. See "
+                     "that new ones go to slicefit, or do not tolerate its pool's taint."});
   }
   if (pool) report(open, {false, "No taint keeps other schedulers off", taint}, findings);
   return findings;

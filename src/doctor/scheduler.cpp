@@ -64,6 +64,19 @@ void check_pods(const Facts& facts, Findings& findings) {
   }
 }
 
+Findings check_orphans(const Facts& facts) {
+  std::set<std::string> orphans;
+  for (const cluster::Pod& pod : facts.pods) {
+    if (pod.scheduler == facts.adoption.scheduler && pod.node.empty())
+      orphans.insert(pod.ref.full_name());
+  }
+  if (orphans.empty()) return {};
+  return {{true,
+           fmt::format("A shadow runs no scheduler, and these wait for {}: {}.",
+                       facts.adoption.scheduler, some_of(orphans)),
+           "Create them again without that schedulerName, or use another mode."}};
+}
+
 void check_resources(const YAML::Node& extender, const Facts& facts, Findings& findings) {
   if (!extender["managedResources"]) return;
   auto lacking = kube::managed_resources(
@@ -118,8 +131,7 @@ void check_file(const YAML::Node& root, const Facts& facts, Findings& findings) 
 }  // namespace
 
 Findings check_scheduler(const Send& send, const Facts& facts, const std::string& config) {
-  if (facts.adoption.mode == kube::Mode::shadow)
-    throw std::runtime_error("a shadow has no scheduler");
+  if (facts.adoption.mode == kube::Mode::shadow) return check_orphans(facts);
   Findings findings;
   if (!facts.replicas.empty())
     check_version(send, facts.replicas.front().scheduler_image, findings);

@@ -7,12 +7,34 @@
 namespace slicefit::engine {
 namespace {
 
+/// What would refuse the pod on a node even if the pods that are in its way there were gone.
+std::optional<placement::Refusal> lasting_refusal(Engine::State& state,
+                                                  const cluster::NodePtr& node,
+                                                  const cluster::Request& request,
+                                                  const Allowance& allowance) {
+  const cluster::NodeState empty = cluster::empty_state(node);
+  const auto outcome = place(empty, request, state.scorer.objective(), placement::Effort::quick);
+  if (const auto* placed = std::get_if<placement::Placement>(&outcome))
+    return allowance.check(cluster::Charges(*node, claims_of(empty, request, placed->grants)));
+  return std::get<placement::Refusal>(outcome);
+}
+
 std::vector<NodeVerdict> verdicts_for(Engine::State& state, const cluster::Pod& pod) {
   const tenancy::Standing standing = state.standing_of(pod);
   auto candidates = state.judge(pod, standing, state.ledger.entries());
   std::ranges::sort(candidates, better);
+  const Allowance allowance = state.allowance_for(pod, standing);
+  std::map<base::Fingerprint, std::optional<placement::Refusal>> lasting;  // By kind of node.
   std::vector<NodeVerdict> verdicts;
-  for (const Candidate& candidate : candidates) {
+  for (Candidate& candidate : candidates) {
+    auto& refusal = candidate.verdict.refusal;
+    if (refusal >= placement::Refusal::overcommitted && refusal < placement::Refusal::bad_request &&
+        !standing.request.filter.names_cards()) {
+      const cluster::NodePtr& node = candidate.entry->state.node;
+      const auto [slot, added] = lasting.try_emplace(node->kind);
+      if (added) slot->second = lasting_refusal(state, node, standing.request, allowance);
+      refusal = slot->second.value_or(*refusal);
+    }
     cluster::NodeState view = state.view_for(candidate, pod, standing);
     placement::Outcome outcome =
         candidate.verdict.refusal
@@ -188,6 +210,12 @@ std::optional<Explanation> Engine::explain(const std::string& ns, const std::str
     result.node = held->node;
   } else {
     result.nodes = verdicts_for(state, pod);
+    if (result.problem.empty() && !state.observes && !pod.scheduler.empty() &&
+        !state.schedulers.contains(pod.scheduler)) {
+      result.problem = fmt::format(
+          "its scheduler, {}, has not called slicefit; to change that name, create the pod again",
+          pod.scheduler);
+    }
   }
   return result;
 }

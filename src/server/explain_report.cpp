@@ -37,37 +37,54 @@ Json room_json(const cluster::NodeState& state) {
           {"free_memory_mib", host.memory_bytes >> 20}};
 }
 
-Json verdict_json(const engine::NodeVerdict& verdict) {
+constexpr placement::RefusalText kRuledOut{
+    Refusal::unknown_node, "ruled_out", "pod's node selector or tolerations rule the node out",
+    "Change its node selector, affinity or tolerations, or the nodes' labels or taints."};
+
+/// Null if the pod fits. The scheduler's own filters come first.
+const placement::RefusalText* refusal_on(const engine::NodeVerdict& verdict,
+                                         const cluster::Pod& pod) {
   const cluster::Node& node = *verdict.state.node;
-  const auto* placed = std::get_if<placement::Placement>(&verdict.outcome);
-  Json json{{"name", node.name}, {"fits", placed != nullptr}, {"room", room_json(verdict.state)}};
+  if (!pod.request.asks.empty() && !node.cards.empty() &&
+      !admits(node.labels, node.taints, pod.constraints))
+    return &kRuledOut;
+  const auto* refusal = std::get_if<Refusal>(&verdict.outcome);
+  return refusal != nullptr ? &text_of(*refusal) : nullptr;
+}
+
+Json verdict_json(const engine::NodeVerdict& verdict, const placement::RefusalText* refusal) {
+  const cluster::Node& node = *verdict.state.node;
+  Json json{{"name", node.name}, {"fits", refusal == nullptr}, {"room", room_json(verdict.state)}};
   if (!node.cards.empty()) json["model"] = node.cards.front().model->id;
-  if (placed == nullptr) {
-    const placement::RefusalText& text = text_of(std::get<Refusal>(verdict.outcome));
-    json.update({{"code", text.code}, {"reason", text.sentence}});
+  if (refusal != nullptr) {
+    json.update({{"code", refusal->code}, {"reason", refusal->sentence}});
     if (!node.sidelined.empty()) json["detail"] = node.sidelined;
     return json;
   }
+  const auto& placed = std::get<placement::Placement>(verdict.outcome);
   json["cards"] = Json::array();
-  for (const cluster::Grant& grant : placed->grants) json["cards"].push_back(grant.card);
+  for (const cluster::Grant& grant : placed.grants) json["cards"].push_back(grant.card);
   json["devices"] = Json::array();
   for (const cluster::Device& device : verdict.devices)
     json["devices"].push_back(device_json(device));
   json["placement"] = placement_text(node);
   if (verdict.crowded) json["crowded"] = true;
   if (verdict.hot) json["hot"] = true;
-  if (placed->bottleneck) json["bottleneck"] = to_string(*placed->bottleneck);
-  json["cost"] = cost_json(placed->cost);
+  if (placed.bottleneck) json["bottleneck"] = to_string(*placed.bottleneck);
+  json["cost"] = cost_json(placed.cost);
   return json;
 }
 
-void add_verdicts(const std::vector<engine::NodeVerdict>& verdicts, bool brief, Json& json) {
+void add_verdicts(const engine::Explanation& explanation, bool brief, Json& json) {
   std::map<std::string, int> counts;
   Json nodes = Json::array();
-  for (const engine::NodeVerdict& verdict : verdicts) {
-    const auto* refusal = std::get_if<Refusal>(&verdict.outcome);
-    ++counts[refusal != nullptr ? std::string(text_of(*refusal).sentence) : "fits"];
-    if (!brief) nodes.push_back(verdict_json(verdict));
+  for (const bool ruled_out : {false, true}) {
+    for (const engine::NodeVerdict& verdict : explanation.nodes) {
+      const auto* refusal = refusal_on(verdict, explanation.pod);
+      if ((refusal == &kRuledOut) != ruled_out) continue;
+      ++counts[refusal != nullptr ? std::string(refusal->sentence) : "fits"];
+      if (!brief) nodes.push_back(verdict_json(verdict, refusal));
+    }
   }
   json["verdicts"] = counts;
   if (!brief) json["nodes"] = std::move(nodes);
@@ -78,8 +95,13 @@ std::string remedy_for(const engine::Explanation& explanation) {
   if (explanation.kept) return "Wait: room is being kept for it.";
   if (explanation.gang_refusal) return std::string(text_of(*explanation.gang_refusal).remedy);
   Refusal closest = Refusal::unknown_node;
+  bool ruled_out = false;  // Of some node that could run it.
   for (const engine::NodeVerdict& verdict : explanation.nodes) {
     const auto* refusal = std::get_if<Refusal>(&verdict.outcome);
+    if (refusal_on(verdict, explanation.pod) == &kRuledOut) {
+      ruled_out |= refusal == nullptr || *refusal >= Refusal::overcommitted;
+      continue;
+    }
     if (refusal == nullptr) {
       return explanation.bind_error.empty()
                  ? "slicefit has room for it. If it stays pending, `kubectl describe pod` shows "
@@ -89,7 +111,8 @@ std::string remedy_for(const engine::Explanation& explanation) {
     }
     closest = std::max(closest, *refusal);
   }
-  return std::string(text_of(closest).remedy);
+  return std::string(
+      (ruled_out && closest < Refusal::overcommitted ? kRuledOut : text_of(closest)).remedy);
 }
 
 }  // namespace
@@ -132,7 +155,7 @@ std::string explain_json(const engine::Explanation& explanation, bool brief) {
     json["in_the_way"].push_back({{"pod", each.pod.full_name()}, {"node", each.node}});
   }
   json["remedy"] = remedy_for(explanation);
-  add_verdicts(explanation.nodes, brief, json);
+  add_verdicts(explanation, brief, json);
   return dump(json);
 }
 

@@ -69,6 +69,8 @@ TEST_CASE("a bad setting is named with its line") {
            {"teams: [{name: a, limit: 4}]", "teams[0].limit: expected keys"},
            {"cards: [{id: Z1}]", "needs id and memoryMiB"},
            {"a: 1\n---\nb: 2", "s:3: a second YAML document"},
+           {", a", "a stray comma"},
+           {"{version: 1},", "a stray comma"},
            {"weights: {\n", "not valid YAML"},
            {std::string(100'000, '['), "nested too deeply"}}) {
     CHECK_REFUSED(parse_settings(text, "s"), cause);

@@ -150,6 +150,9 @@ class Release(SandboxTest):
         self.helm("install", chart.CHART, "--set", "mode=shadow")
         pod = self.start_pod("shadow")
         self.assertIn("Shadow mode", self.plugin("status").stdout)
+        self.create(whole("orphan"))
+        self.assertRegex(self.plugin("doctor").stdout, "ERROR +scheduler: .*default/orphan")
+        self.api.delete_pod("orphan")
         pod.delete()
 
         values = "pool=pool=a,webhook.enabled=true,webhook.namespaces={default}"
@@ -204,7 +207,7 @@ class Release(SandboxTest):
         self.assertEqual(self.run_pod(whole("named")), "n")
         passed = self.create(whole("passed", **DEFAULT))
         self.assertEqual(passed["spec"]["schedulerName"], "default-scheduler")
-        self.assertIn("has to reach port 8889", self.plugin("doctor").stdout)
+        self.assertRegex(self.plugin("doctor").stdout, "ERROR +server: No slicefit is ready")
 
         # Settings that slicefit refuses do not keep its scheduler from starting.
         pod.containers["kube-scheduler"].terminate()

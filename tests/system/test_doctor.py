@@ -1,10 +1,11 @@
-"""`doctor` on a slicefit that was set up by hand. test_chart.py has it on the chart's."""
+"""`doctor` and `explain` on a slicefit that was set up by hand."""
 
 import json
 import subprocess
 
 from harness import SLICEFIT, objects
 from harness.api import NODES, PODS
+from harness.process import wait_for
 
 from support import ClusterTest, FolderTest, share, whole
 
@@ -80,3 +81,31 @@ class Doctor(ClusterTest, FolderTest):
         self.create(whole("outside", schedulerName="default-scheduler", nodeName="other"))
         self.assert_found(self.findings(), "error, node stacks.*cut a card.*default/part",
                           "warning, other schedulers: No taint.*ours")
+
+
+class Remedies(ClusterTest):
+    def explain(self, pod):
+        name = self.create(pod)["metadata"]["name"]
+        return wait_for(name, lambda: self.extender.call(f"/v1/explain?pod={name}"))
+
+    def test_the_remedy_is_one_that_would_help(self):
+        tainted = objects.stock_node("tainted", 4)
+        tainted["spec"]["taints"] = [{"key": "pool", "value": "a", "effect": "NoSchedule"}]
+        self.start(tainted, objects.stock_node("full", 2, {"zone": "a"}),
+                   objects.inventory_node("overfull", [{"model": "L4"}]), scheduler=False,
+                   settings={"teams": [{"name": "t", "namespaces": ["default"],
+                                        "limit": {"gpus": 6}}]})
+        for node in ("full", "overfull"):
+            self.create(whole(f"on-{node}", 2, nodeName=node))
+
+        self.assertRegex(self.explain(whole("a", nodeSelector={"zone": "a"}))["remedy"], "^Wait")
+        report = self.explain(whole("b", nodeSelector={"zone": "b"}))
+        self.assertEqual({node["code"] for node in report["nodes"]}, {"ruled_out"})
+        self.assertIn("node selector", report["remedy"])
+        self.assertIn("tolerations", self.explain(whole("c", 4))["remedy"])
+        sliced = objects.pod("d", {"nvidia.com/mig-3g.40gb": 1})
+        self.assertIn("a profile that these cards have", self.explain(sliced)["remedy"])
+        self.assertIn("typo, has not called",
+                      self.explain(whole("e", schedulerName="typo"))["problem"])
+        self.create(whole("more", 4, nodeName="tainted"))
+        self.assertIn("its limit", self.explain(whole("f", nodeSelector={"zone": "a"}))["remedy"])

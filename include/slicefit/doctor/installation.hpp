@@ -19,7 +19,8 @@ struct Replica {
   std::string service_account{};
   std::vector<std::string> command{};  ///< Of `slicefit serve`.
   std::string scheduler_image{};
-  std::string trouble{};  ///< Why a container or the pod does not run; empty if all do.
+  std::string trouble{};     ///< Why a container or the pod does not run; empty if all do.
+  std::int64_t created = 0;  ///< Seconds since 1970.
   int read_port = 0;
 
   /// The value of `--name=value` in its command; empty if it has none.
