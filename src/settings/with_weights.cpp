@@ -8,6 +8,8 @@
 #include "slicefit/base/text.hpp"
 #include "slicefit/settings/settings.hpp"
 
+#include "document.hpp"
+
 namespace slicefit::settings {
 namespace {
 
@@ -48,15 +50,16 @@ bool means(const std::string& text, const Settings& expected) {
 
 std::string with_weights(const std::string& text, const placement::Weights& weights) {
   Settings expected = parse_settings(text, "the settings");
-  YAML::Node root = YAML::Load(text);
+  YAML::Node root = load_document(text, {});
   if (std::exchange(expected.engine.weights, weights) == weights && !root.IsNull()) return text;
   std::string block = "weights:\n";
   for (const auto& [name, member] : placement::kWeightKeys) {
     block += fmt::format("  {}: {}\n", name, weights.*member);
   }
   if (root.IsNull()) {
-    return fmt::format("{}{}version: {}\n{}", text, text.empty() ? "" : "\n", kSettingsVersion,
-                       block);
+    std::string fresh = fmt::format("version: {}\n{}", kSettingsVersion, block);
+    std::string after_comments = text + (text.empty() ? "" : "\n") + fresh;
+    return means(after_comments, expected) ? after_comments : fresh;
   }
   if (root.Style() == YAML::EmitterStyle::Block && root.Mark().column == 0) {
     std::string result = spliced(text, root, block);
