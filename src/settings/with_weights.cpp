@@ -68,7 +68,9 @@ std::string with_weights(const std::string& text, const placement::Weights& weig
   // JSON has no lines to keep, and an anchor among the weights ties other lines to theirs.
   root.remove("weights");
   root["weights"] = YAML::Load(block)["weights"];
-  return YAML::Dump(root) + "\n";
+  std::string rewritten = YAML::Dump(root) + "\n";
+  if (means(rewritten, expected)) return rewritten;
+  throw base::InputError("the settings have characters that cannot be written back; save as UTF-8");
 }
 
 }  // namespace slicefit::settings

@@ -62,7 +62,8 @@ bool settings(std::string_view input) {
   if (!accepts([&] { read = settings::parse_settings(text, "input"); })) return false;
   const hardware::Catalogue with_own_cards(read.cards);
   read.engine.weights.topology = 0.125;
-  const std::string tuned = settings::with_weights(text, read.engine.weights);
+  std::string tuned;
+  if (!accepts([&] { tuned = settings::with_weights(text, read.engine.weights); })) return false;
   const engine::Options again = settings::parse_settings(tuned, "output").engine;
   base::invariant(again.weights.topology == 0.125 && again.tenancy == read.engine.tenancy,
                   "new weights leave the other settings as they were");

@@ -110,6 +110,7 @@ TEST_CASE("new weights replace the old, and the rest of the file stays") {
   CHECK(with_weights("# Only this.", weights).starts_with("# Only this.\nversion: 1\nweights:"));
   for (const char* text : {"null", "~\n", "---\n---\nversion: 1\n"})
     CHECK(parse_settings(with_weights(text, weights), "s").engine.weights == weights);
+  CHECK_REFUSED(with_weights("{teams: [{name: '\xFF: b'}]}", weights), "UTF-8");
   const Settings tied = parse_settings(
       with_weights("weights: {host: &n 2}\nteams: [{name: a, limit: {gpus: *n}}]", weights), "s");
   CHECK(tied.engine.weights == weights);
