@@ -69,7 +69,8 @@ class Doctor(ClusterTest, FolderTest):
                       {"metadata": {"name": "past"}, "target": {"name": "shared"}})
         self.assert_found(
             self.findings(), "warning, scheduler.*default/past without slicefit",
-            "warning, node stacks.*broken.*not valid JSON", "node stacks.*model is unknown on: stale",
+            "warning, node stacks.*broken.*not valid JSON",
+            "node stacks.*model is unknown on: stale",
             "error, other schedulers.*default-scheduler has put default/rival on .* shared",
             "error, inventory.*no longer runs on: stale", "warning, inventory.*number of cards")
 
