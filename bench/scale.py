@@ -73,7 +73,7 @@ def throughput(plane: ControlPlane, nodes: int) -> bool:
     for _ in range(ROUNDS):
         rounds.append([pods_per_second(plane, burst, *each) for each in runs])
         print(nodes, *(f"{rate:.1f}" for rate in rounds[-1]), file=sys.stderr)
-    rates = [statistics.median(each) for each in zip(*rounds)]
+    rates: list[float] = [statistics.median(each) for each in zip(*rounds)]
     print(f"| {nodes} | {rates[0]:.1f} | " + " | ".join(
         f"{rate:.1f} ({rate / rates[0]:.2f})" for rate in rates[1:]) + " |", flush=True)
     return rates[1] >= rates[0]
