@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "prefetch.hpp"
+#include "warm.hpp"
 
 namespace slicefit::engine {
 namespace {
@@ -35,18 +35,14 @@ void Directory::rebuild(const cluster::Ledger& ledger) {
 std::vector<Candidate> Directory::look_up(const cluster::Ledger& ledger, NodeNames nodes) {
   if (slots_.empty()) rebuild(ledger);
   if (4 * nodes.size() > entries_.size()) {
-    prefetch_all(entries_);
-    prefetch_all(ledger.gists());
-  }
-  std::vector<std::size_t> hashes(nodes.size());
-  for (std::size_t at = 0; at < nodes.size(); ++at) {
-    hashes[at] = hash_of(nodes[at]);
-    __builtin_prefetch(&slots_[hashes[at] & (slots_.size() - 1)], 0, 2);
+    warm(slots_);
+    warm(entries_);
+    warm(ledger.gists());
   }
   std::vector<Candidate> candidates;
   candidates.reserve(nodes.size());
-  for (const std::size_t hash : hashes) {
-    const Slot& slot = slot_of(hash);
+  for (const std::string_view name : nodes) {
+    const Slot& slot = slot_of(hash_of(name));
     Candidate& candidate = candidates.emplace_back();
     candidate.order = static_cast<std::uint32_t>(slot.order);
     candidate.entry = slot.hash != 0 ? entries_[slot.order] : nullptr;

@@ -64,8 +64,9 @@ void follow_nominations(Engine::State& state) {
   for (const auto& [key, line] : state.waiting.lines()) {
     int seen = 0;
     for (const auto& [place, uid] : line.pods) {
+      const std::int64_t priority = -std::get<0>(place);
+      if (++seen > kMostPerLine || !state.ledger.has_priority_below(priority)) break;
       const Pod& pod = state.pods.at(uid).pod;
-      if (++seen > kMostPerLine || !state.ledger.has_priority_below(pod.priority)) break;
       if (!pod.nominated_node.empty()) follow(state, pod);
     }
   }

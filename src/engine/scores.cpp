@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "prefetch.hpp"
+#include "warm.hpp"
 
 namespace slicefit::engine {
 namespace {
@@ -29,7 +29,7 @@ Scores::Row& Scores::row(const cluster::Request& request, std::size_t nodes,
   if (added) found.request_ = request;
   found.cells_.resize(nodes_seen);
   found.idle_epochs_ = 0;
-  if (4 * nodes > nodes_seen) prefetch_all(found.cells_);
+  if (4 * nodes > nodes_seen) warm(found.cells_);
   return found;
 }
 
