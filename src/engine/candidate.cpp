@@ -2,20 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
 
 #include <boost/sort/pdqsort/pdqsort.hpp>
 
 namespace slicefit::engine {
-
-bool better(const Candidate& a, const Candidate& b) {
-  const auto key = [](const Candidate& candidate) {
-    return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.on_home,
-                      candidate.crowded, candidate.hot, candidate.verdict.cost,
-                      candidate.verdict.left_micro, candidate.order);
-  };
-  return key(a) < key(b);
-}
 
 std::vector<std::size_t> best_first(std::span<const Candidate> candidates) {
   // The order of `better`, packed into one number that can be sorted without branches.

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "slicefit/cluster/ledger.hpp"
@@ -22,7 +23,15 @@ struct Candidate {
 
 /// Better first: fitting, uncontested, off any home, not crowded, not hot, cheaper, fuller, seen
 /// earlier.
-[[nodiscard]] bool better(const Candidate& a, const Candidate& b);
+[[nodiscard]] inline bool better(const Candidate& a, const Candidate& b) {
+  const auto key = [](const Candidate& candidate) {
+    return std::tuple(candidate.verdict.refusal.has_value(), candidate.contested, candidate.on_home,
+                      candidate.crowded, candidate.hot, candidate.verdict.cost,
+                      candidate.verdict.left_micro, candidate.order);
+  };
+  return key(a) < key(b);
+}
+
 /// The positions of those that fit, in that order.
 [[nodiscard]] std::vector<std::size_t> best_first(std::span<const Candidate> candidates);
 

@@ -1,6 +1,5 @@
 #include "directory.hpp"
 
-#include <algorithm>
 #include <bit>
 
 #include "warm.hpp"
@@ -8,44 +7,40 @@
 namespace slicefit::engine {
 namespace {
 
-/// Never 0, which marks a free slot.
-std::size_t hash_of(std::string_view name) {
-  return std::max<std::size_t>(1, std::hash<std::string_view>{}(name));
-}
+constexpr std::hash<std::string_view> kHash{};
 
 }  // namespace
 
-Directory::Slot& Directory::slot_of(std::size_t hash) {
+std::uint32_t& Directory::slot_of(std::size_t hash) {
   for (std::size_t at = hash;; ++at) {
-    Slot& slot = slots_[at & (slots_.size() - 1)];
-    if (slot.hash == hash || slot.hash == 0) return slot;
+    std::uint32_t& slot = slots_[at & (slots_.size() - 1)];
+    if (slot == kFree || known_[slot].hash == hash) return slot;
   }
 }
 
 void Directory::rebuild(const cluster::Ledger& ledger) {
-  slots_.resize(std::bit_ceil(3 * ledger.entries().size() + 1));
-  entries_.assign(ledger.nodes_seen(), nullptr);
+  slots_.assign(std::bit_ceil(6 * ledger.entries().size() + 1), kFree);
+  known_.assign(ledger.nodes_seen(), {});
   for (const auto* entry : ledger.entries()) {
-    const std::size_t hash = hash_of(entry->state.node->name);
-    slot_of(hash) = {hash, entry->order};
-    entries_[entry->order] = entry;
+    known_[entry->order] = {kHash(entry->state.node->name), entry};
+    slot_of(known_[entry->order].hash) = static_cast<std::uint32_t>(entry->order);
   }
 }
 
 std::vector<Candidate> Directory::look_up(const cluster::Ledger& ledger, NodeNames nodes) {
   if (slots_.empty()) rebuild(ledger);
-  if (4 * nodes.size() > entries_.size()) {
+  if (4 * nodes.size() > known_.size()) {
     warm(slots_);
-    warm(entries_);
+    warm(known_);
     warm(ledger.gists());
   }
   std::vector<Candidate> candidates;
   candidates.reserve(nodes.size());
   for (const std::string_view name : nodes) {
-    const Slot& slot = slot_of(hash_of(name));
+    const std::uint32_t order = slot_of(kHash(name));
     Candidate& candidate = candidates.emplace_back();
-    candidate.order = static_cast<std::uint32_t>(slot.order);
-    candidate.entry = slot.hash != 0 ? entries_[slot.order] : nullptr;
+    candidate.order = order;
+    candidate.entry = order != kFree ? known_[order].entry : nullptr;
   }
   return candidates;
 }

@@ -17,18 +17,19 @@ class Directory {
   [[nodiscard]] std::vector<Candidate> look_up(const cluster::Ledger& ledger, NodeNames nodes);
 
  private:
-  struct Slot {
+  struct Known {
     /// Of the name, and trusted as a fingerprint is: a bind looks its node up by name.
     std::size_t hash = 0;
-    std::size_t order = Candidate{}.order;
+    const cluster::Ledger::Entry* entry = nullptr;
   };
+  static constexpr std::uint32_t kFree = Candidate{}.order;
 
   void rebuild(const cluster::Ledger& ledger);
   /// The slot that has the hash, or else the free one where it belongs.
-  [[nodiscard]] Slot& slot_of(std::size_t hash);
+  [[nodiscard]] std::uint32_t& slot_of(std::size_t hash);
 
-  std::vector<Slot> slots_;
-  std::vector<const cluster::Ledger::Entry*> entries_;  ///< By order.
+  std::vector<std::uint32_t> slots_;  ///< Orders.
+  std::vector<Known> known_;          ///< By order.
 };
 
 }  // namespace slicefit::engine

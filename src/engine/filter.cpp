@@ -55,7 +55,8 @@ std::optional<Instant> wait_for_last_bind(const Engine::State& state, const std:
 /// Holds the best node for the pod and, on the fast path, answers with that node alone.
 void hold_best(Engine::State& state, const cluster::Pod& pod, const tenancy::Standing& standing,
                std::span<const Candidate> candidates, FilterReply& reply, Instant now) {
-  const Candidate& best = *std::ranges::min_element(candidates, better);
+  const Candidate& best = *std::ranges::min_element(
+      candidates, [](const auto& a, const auto& b) { return better(a, b); });
   if (best.entry == nullptr || best.contested) return;
   state.take(pod, standing, best, HoldState::tentative, now + kTentativeHold);
   const bool scheduler_may_differ = pod.has_preferences || best.entry->state.node->soft_taint;
@@ -164,6 +165,11 @@ FilterReply Engine::filter(const cluster::Pod& pod, NodeNames nodes, Instant ask
 std::vector<std::size_t> Engine::prioritize(const cluster::Pod& pod, NodeNames nodes) {
   return best_first(state_->judge(pod, state_->standing_of(pod),
                                   state_->directory.look_up(state_->ledger, nodes)));
+}
+
+void Engine::rescore(const std::string& node) {
+  if (const auto* entry = state_->ledger.entry(node))
+    state_->scores.refresh(entry->order, entry->state, state_->scorer);
 }
 
 }  // namespace slicefit::engine

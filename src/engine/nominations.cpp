@@ -61,6 +61,8 @@ void follow(Engine::State& state, const Pod& pod) {
 }  // namespace
 
 void follow_nominations(Engine::State& state) {
+  if (state.waiting.size() == 0 || !state.ledger.has_priority_below(state.waiting.top_priority()))
+    return;
   for (const auto& [key, line] : state.waiting.lines()) {
     int seen = 0;
     for (const auto& [place, uid] : line.pods) {

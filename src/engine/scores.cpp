@@ -11,6 +11,7 @@ namespace {
 constexpr std::size_t kMostCells = 1'000'000;
 constexpr std::size_t kMostRows = 2'000;
 constexpr std::size_t kManyNodes = 64;
+constexpr std::size_t kMostRowsRefreshed = 64;
 constexpr int kMostIdleEpochs = 8;
 
 }  // namespace
@@ -31,6 +32,15 @@ Scores::Row& Scores::row(const cluster::Request& request, std::size_t nodes,
   found.idle_epochs_ = 0;
   if (4 * nodes > nodes_seen) warm(found.cells_);
   return found;
+}
+
+void Scores::refresh(std::size_t order, const cluster::NodeState& state,
+                     placement::Scorer& scorer) {
+  if (rows_.size() > kMostRowsRefreshed) return;
+  for (auto& [shape, each] : rows_) {
+    auto round = scorer.round(each.request_);
+    std::ignore = each.verdict(order, state.fingerprint, state, round);
+  }
 }
 
 std::vector<std::pair<cluster::Request, int>> Scores::recent() const {

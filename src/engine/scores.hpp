@@ -41,6 +41,9 @@ class Scores {
   [[nodiscard]] Row& row(const cluster::Request& request, std::size_t nodes,
                          std::size_t nodes_seen);
 
+  /// Brings one node up to date in the rows of recent requests, unless they are many.
+  void refresh(std::size_t order, const cluster::NodeState& state, placement::Scorer& scorer);
+
   /// The requests that have come lately, each with the epochs for which it has not.
   [[nodiscard]] std::vector<std::pair<cluster::Request, int>> recent() const;
 

@@ -65,6 +65,8 @@ class WaitingPods {
   [[nodiscard]] std::vector<std::string> wake(const Fits& fits);
 
   [[nodiscard]] std::size_t size() const { return queue_.size(); }
+  /// Only while a pod waits.
+  [[nodiscard]] std::int64_t top_priority() const { return -std::get<0>(queue_.begin()->first); }
   [[nodiscard]] bool contains(const std::string& uid) const { return keys_.contains(uid); }
   [[nodiscard]] Wait& wait_of(const std::string& uid) { return queue_.at(keys_.at(uid)).wait; }
   [[nodiscard]] std::map<base::Fingerprint, Line>& lines() { return lines_; }

@@ -12,8 +12,9 @@ void warm(const Items& items) {
   constexpr std::size_t kLineBytes = 64;
   const auto bytes = std::as_bytes(std::span(items));
   const volatile std::byte* first = bytes.data();
-  for (std::size_t at = 0; at < bytes.size(); at += kLineBytes) [[maybe_unused]]
-    const std::byte read = first[at];
+  for (std::size_t at = 0; at < bytes.size(); at += kLineBytes) {
+    [[maybe_unused]] const std::byte read = first[at];
+  }
 }
 
 }  // namespace slicefit::engine

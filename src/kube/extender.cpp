@@ -21,6 +21,8 @@ constexpr std::int64_t kTopRank = 5000;
 /// Enough for most names, so that a reply is seldom copied as it grows.
 constexpr std::size_t kReplyBytesPerNode = 48;
 
+constexpr std::string_view kNamesKey = R"("NodeNames":[)";
+
 /// Go reads field names in any case, and some callers rely on that.
 Field member(const Field& object, std::string_view name) {
   if (Field exact = object[name]; exact.present()) return exact;
@@ -100,6 +102,24 @@ PreemptCall parse_preempt_call(std::string_view body) {
         victims["NumPDBViolations"].integer(0, std::numeric_limits<std::int64_t>::max(), 0);
   }
   return call;
+}
+
+std::string_view call_head(std::string_view body) {
+  const std::size_t end = body.find(kNamesKey);
+  return body.substr(0, end == std::string_view::npos ? 0 : end);
+}
+
+std::string prioritize_call(std::string_view head, const NodesCall& filter,
+                            std::span<const std::size_t> passed) {
+  ReplyText text(head.size() + kReplyBytesPerNode * passed.size());
+  text.raw(head);
+  text.raw(kNamesKey);
+  for (const std::size_t position : passed) {
+    text.string(filter.nodes[position]);
+    text.raw(",");
+  }
+  text.close("]}");
+  return std::move(text).take();
 }
 
 std::string filter_reply(const NodesCall& call, const engine::FilterReply& reply) {

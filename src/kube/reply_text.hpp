@@ -12,7 +12,7 @@ namespace slicefit::kube {
 /// each.
 class ReplyText {
  public:
-  explicit ReplyText(std::size_t likely_bytes) : text_(likely_bytes, '\0') {}
+  explicit ReplyText(std::size_t likely_bytes) { text_.reserve(likely_bytes); }
 
   void raw(std::string_view json) { std::memcpy(grow(json.size()), json.data(), json.size()); }
 
@@ -67,7 +67,9 @@ class ReplyText {
   }
 
   char* grow(std::size_t bytes) {
-    if (size_ + bytes > text_.size()) text_.resize(2 * (size_ + bytes));
+    // In steps, so that only what is used gets cleared, and just before it is written.
+    constexpr std::size_t kStepBytes = 4096;
+    if (size_ + bytes > text_.size()) text_.resize(size_ + bytes + kStepBytes);
     return &text_[std::exchange(size_, size_ + bytes)];
   }
 

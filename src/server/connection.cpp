@@ -24,7 +24,7 @@ Connection::Connection(int socket, const TlsContext& tls)
   if (tls_) SSL_set_accept_state(tls_.get());
 }
 
-ssize_t Connection::transfer(bool reading, char* bytes, std::size_t size) {
+ssize_t Connection::transfer(bool reading, char* bytes, std::size_t size, int flags) {
   while (!broken_) {
     pollfd wanted{socket_, static_cast<short>(reading ? POLLIN : POLLOUT), 0};
     if (tls_) {
@@ -36,8 +36,8 @@ ssize_t Connection::transfer(bool reading, char* bytes, std::size_t size) {
       if (cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE) break;
       wanted.events = cause == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
     } else {
-      const ssize_t done =
-          reading ? recv(socket_, bytes, size, 0) : send(socket_, bytes, size, MSG_NOSIGNAL);
+      const ssize_t done = reading ? recv(socket_, bytes, size, 0)
+                                   : send(socket_, bytes, size, flags | MSG_NOSIGNAL);
       if (done >= 0) return done;
       if (errno != EAGAIN && errno != EINTR) break;
     }
@@ -81,10 +81,10 @@ ssize_t Connection::read(char* into, std::size_t size) {
   return -1;
 }
 
-bool Connection::send_all(std::string_view bytes) {
+bool Connection::send_all(std::string_view bytes, int flags) {
   deadline_ = Clock::now() + kTransferTime;
   while (!bytes.empty()) {
-    const ssize_t done = transfer(false, const_cast<char*>(bytes.data()), bytes.size());
+    const ssize_t done = transfer(false, const_cast<char*>(bytes.data()), bytes.size(), flags);
     if (done <= 0) return false;
     bytes.remove_prefix(static_cast<std::size_t>(done));
   }
@@ -97,7 +97,8 @@ ssize_t Connection::write(const char* from, std::size_t size) {
   const bool can_wait =
       output_.size() + size <= kMaxHeadBytes && !bytes.starts_with("HTTP/1.1 100");
   if (can_wait) output_ += bytes;
-  const bool sent = can_wait ? !broken_ : send_all(std::exchange(output_, {})) && send_all(bytes);
+  const bool sent =
+      can_wait ? !broken_ : send_all(std::exchange(output_, {}), MSG_MORE) && send_all(bytes);
   return sent ? static_cast<ssize_t>(size) : -1;
 }
 

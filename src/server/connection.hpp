@@ -42,9 +42,10 @@ class Connection final : public httplib::Stream {
 
  private:
   /// Reads or writes some bytes before the deadline. 0 or less if that fails.
-  ssize_t transfer(bool reading, char* bytes, std::size_t size);
+  ssize_t transfer(bool reading, char* bytes, std::size_t size, int flags = 0);
   bool fill();
-  bool send_all(std::string_view bytes);
+  /// `flags` are those of send(2), and TLS goes without them.
+  bool send_all(std::string_view bytes, int flags = 0);
 
   int socket_;
   std::unique_ptr<SSL, decltype(&SSL_free)> tls_;

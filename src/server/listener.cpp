@@ -29,6 +29,8 @@ constexpr int kBacklog = 1024;
 
 /// The connection that this thread serves.
 thread_local Doorkeeper::Guest* guest = nullptr;
+/// That of the reply which this thread is sending.
+thread_local std::function<void()> afterwards;
 
 /// The library's routing and HTTP, on connections of ours.
 class Router : public httplib::Server {
@@ -123,9 +125,18 @@ Reply answer_post(const Handler& handler, const httplib::Request& request,
 void send(Reply reply, httplib::Response& response) {
   response.status = reply.status;
   response.body = std::move(reply.body);
+  afterwards = std::move(reply.afterwards);
   response.set_header("Content-Type", reply.content_type);
   response.set_header("X-Content-Type-Options", "nosniff");
   if (reply.status == 413) response.set_header("Connection", "close");
+}
+
+void run_afterwards() {
+  try {
+    if (afterwards) std::exchange(afterwards, {})();
+  } catch (const std::exception& error) {
+    spdlog::error("the work after a call failed: {}", error.what());
+  }
 }
 
 }  // namespace
@@ -144,6 +155,7 @@ struct Listener::Parts {
     for (bool more = true; more && connection.await_request(); own.answered()) {
       more = server.answer(connection);
       more = connection.finish_request() && more;
+      run_afterwards();
     }
   }
 

@@ -14,6 +14,8 @@ struct Reply {
   std::string body{};
   /// The charset keeps cpp-httplib from compressing, which costs more than it saves on loopback.
   std::string content_type = "application/json; charset=utf-8";
+  /// If set, runs on the connection's thread once the reply has left, before the next call is read.
+  std::function<void()> afterwards{};
 };
 
 /// A GET's parameters.

@@ -11,28 +11,52 @@ constexpr std::chrono::seconds kFreshFor{1};
 
 }  // namespace
 
-void LookAhead::Job::write() {
-  std::call_once(written, [this] { answer = kube::prioritize_reply(call, reply.rank()); });
-}
+struct LookAhead::Job {
+  std::string head;
+  kube::NodesCall call;
+  engine::FilterReply reply;
+  std::chrono::steady_clock::time_point filtered = std::chrono::steady_clock::now();
+  std::once_flag written{};
+  std::string question{};
+  std::string answer{};
 
-void LookAhead::prepare(kube::NodesCall call, engine::FilterReply reply) {
-  if (!reply.rank || reply.passed.size() < kLeastNodes || call.objects) return;
-  const auto job = std::make_shared<Job>(std::move(call), std::move(reply));
-  writer_.post("ranking", [job](const std::stop_token&) { job->write(); });
+  Job(std::string_view body, kube::NodesCall own_call, engine::FilterReply own_reply)
+      : head(kube::call_head(body)), call(std::move(own_call)), reply(std::move(own_reply)) {}
+
+  void write() {
+    std::call_once(written, [this] {
+      question = kube::prioritize_call(head, call, reply.passed);
+      answer = kube::prioritize_reply(call, reply.rank());
+    });
+  }
+
+  [[nodiscard]] bool answers(std::string_view body) const {
+    if (body == question) return true;
+    const kube::NodesCall asked = kube::parse_nodes_call(body);
+    const auto name_of = [&](std::size_t position) { return call.nodes[position]; };
+    return call.pod_json == asked.pod_json &&
+           std::ranges::equal(reply.passed, asked.nodes, {}, name_of);
+  }
+};
+
+std::function<void()> LookAhead::prepare(std::string_view body, kube::NodesCall call,
+                                         engine::FilterReply reply) {
+  if (!reply.rank || reply.passed.size() < kLeastNodes || call.objects) return {};
+  const auto job = std::make_shared<Job>(body, std::move(call), std::move(reply));
   const std::scoped_lock lock(mutex_);
   last_ = job;
+  return [job] { job->write(); };
 }
 
-std::optional<std::string> LookAhead::take(const kube::NodesCall& call, std::uint64_t stamp) {
+std::optional<std::string> LookAhead::take(std::string_view body, std::uint64_t stamp) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<Job> job = std::move(last_);
   lock.unlock();
-  const auto name_of = [&](std::size_t position) { return job->call.nodes[position]; };
-  if (!job || job->reply.stamp != stamp || job->call.pod_json != call.pod_json ||
-      std::chrono::steady_clock::now() > job->filtered + kFreshFor ||
-      !std::ranges::equal(job->reply.passed, call.nodes, {}, name_of))
+  if (!job || job->reply.stamp != stamp ||
+      std::chrono::steady_clock::now() > job->filtered + kFreshFor)
     return std::nullopt;
   job->write();
+  if (!job->answers(body)) return std::nullopt;
   return std::move(job->answer);
 }
 

@@ -68,19 +68,23 @@ Routes all_routes(const Sources& sources, net::Client* api) {
     engine::FilterReply reply = core.filter(call);
     count_refusal(reply, metrics);
     Reply answer{.body = kube::filter_reply(call, reply)};
-    ahead->prepare(std::move(call), std::move(reply));
+    answer.afterwards = ahead->prepare(body, std::move(call), std::move(reply));
     return answer;
   };
   routes.post["/prioritize"] = [&core, ahead](const std::string& body) {
-    const kube::NodesCall call = kube::parse_nodes_call(body);
     const auto stamp = core.with([](Engine& engine, Instant) { return engine.stamp(); });
-    if (auto answer = ahead->take(call, stamp)) return Reply{.body = std::move(*answer)};
+    if (auto answer = ahead->take(body, stamp)) return Reply{.body = std::move(*answer)};
+    const kube::NodesCall call = kube::parse_nodes_call(body);
     const auto ranked =
         core.with([&](Engine& engine, Instant) { return engine.prioritize(call.pod, call.nodes); });
     return Reply{.body = kube::prioritize_reply(call, ranked)};
   };
   routes.post["/bind"] = [&core, api, &metrics](const std::string& body) {
-    return Reply{.body = kube::error_reply(bind(kube::parse_bind_call(body), core, api, metrics))};
+    const kube::BindCall call = kube::parse_bind_call(body);
+    return Reply{.body = kube::error_reply(bind(call, core, api, metrics)),
+                 .afterwards = [&core, node = call.node] {
+                   core.with([&](Engine& engine, Instant) { engine.rescore(node); });
+                 }};
   };
   routes.post["/preempt"] = [&](const std::string& body) {
     const kube::PreemptCall call = kube::parse_preempt_call(body);

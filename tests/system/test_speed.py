@@ -1,5 +1,6 @@
 """The shortcuts that large clusters take give the same answers."""
 
+import json
 import random
 
 from harness import work
@@ -10,29 +11,41 @@ from support import FolderTest, whole
 
 class ManyNodes(FolderTest):
     def test_a_ranking_made_ahead_is_the_one_made_afresh_and_never_a_stale_one(self):
+        self.check_rankings(separators=(",", ":"))
+
+    def test_so_it_is_for_a_caller_that_spaces_its_json_unlike_the_scheduler(self):
+        self.check_rankings(separators=(", ", ": "))
+
+    def check_rankings(self, separators):
         names, draw = work.node_names(600), random.Random(1)
         rows = "".join(f"{name},64000,524288,8,A100-80GB\n" for name in names)
         extender = Extender(self.folder, [
             "--nodes", self.write("nodes.csv", "sn,cpu_milli,memory_mib,gpu,model\n" + rows)])
         self.addCleanup(extender.process.kill)
 
+        def post(path, pod, nodes):
+            body = json.dumps({"Pod": pod, "NodeNames": nodes}, separators=separators)
+            return json.loads(extender.request("POST", path, body.encode())[1])
+
+        def filtered(pod):
+            return post("/filter", pod, names)["NodeNames"]
+
         def ranked(pod, nodes):
-            return [each["Host"] for each in extender.call("/prioritize",
-                                                           {"Pod": pod, "NodeNames": nodes})]
+            return [each["Host"] for each in post("/prioritize", pod, nodes)]
 
         # Prices last change after pod 256.
         for index in range(400):
             pod = work.pod(f"p{index}", draw)
-            passed = extender.filter(pod, names)["NodeNames"]
+            passed = filtered(pod)
             if index >= 350:
                 self.assertEqual(ranked(pod, passed), ranked(pod, passed))
             extender.bind(pod, draw.choice(passed))
 
-        passed = extender.filter(whole("a", 8), names)["NodeNames"]
+        passed = filtered(whole("a", 8))
         self.assertCountEqual(ranked(whole("a", 8), passed[1:]), passed[1:])
-        passed = extender.filter(whole("a", 8), names)["NodeNames"]
+        passed = filtered(whole("a", 8))
         self.assertEqual(ranked(whole("a", 9), passed), [])
-        extender.filter(whole("b"), names)
-        passed = extender.filter(whole("a", 8), names)["NodeNames"]
+        filtered(whole("b"))
+        passed = filtered(whole("a", 8))
         self.assertEqual(extender.bind(whole("b"), passed[-1]), "")
         self.assertNotIn(passed[-1], ranked(whole("a", 8), passed))

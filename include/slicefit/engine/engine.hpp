@@ -70,6 +70,9 @@ class Engine {
                                    Instant now);
   /// The positions of the nodes where the pod fits, best first.
   [[nodiscard]] std::vector<std::size_t> prioritize(const cluster::Pod& pod, NodeNames nodes);
+  /// Scores a node that has changed for the requests that have come lately, so that the next calls
+  /// need not. It changes no answer.
+  void rescore(const std::string& node);
   /// Changes when a node's state, the prices or the settings do.
   [[nodiscard]] std::uint64_t stamp() const;
   /// The nodes where evicting the victims is allowed and would make the pod fit, each with any

@@ -38,6 +38,13 @@ struct PreemptCall {
 [[nodiscard]] BindCall parse_bind_call(std::string_view body);
 [[nodiscard]] PreemptCall parse_preempt_call(std::string_view body);
 
+/// What stands before the list of names in a call that kube-scheduler wrote; else nothing.
+[[nodiscard]] std::string_view call_head(std::string_view body);
+/// The very bytes that kube-scheduler sends after the filter call with that `head`, if the nodes at
+/// these positions passed.
+[[nodiscard]] std::string prioritize_call(std::string_view head, const NodesCall& filter,
+                                          std::span<const std::size_t> passed);
+
 [[nodiscard]] std::string filter_reply(const NodesCall& call, const engine::FilterReply& reply);
 /// `ranked` holds positions in `call.nodes`, best first. Each gets a rank of its own, from 5000
 /// down.
