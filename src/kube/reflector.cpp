@@ -1,5 +1,6 @@
 #include "slicefit/kube/reflector.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <fmt/core.h>
@@ -11,8 +12,6 @@
 
 namespace slicefit::kube {
 namespace {
-
-constexpr int kPageSize = 500;
 
 struct Collection {
   std::string_view name;
@@ -66,6 +65,10 @@ void add_object(Kind kind, const Field& object, NodeContext& context, Change& ch
   }
 }
 
+void add_items(Kind kind, const Field& list, NodeContext& context, Change& change) {
+  for (const Field& item : list["items"].items()) add_object(kind, item, context, change);
+}
+
 }  // namespace
 
 std::string_view to_string(Kind kind) { return collection_of(kind).name; }
@@ -82,7 +85,7 @@ std::string Reflector::next_path(std::chrono::seconds watch_for) const {
                                "{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={}"
                                "&resourceVersion={}",
                                collection.path, watch_for.count(), base::url_escape(version_))
-                         : fmt::format("{}?limit={}", collection.path, kPageSize);
+                         : fmt::format("{}?limit={}", collection.path, page_size_);
   if (!continue_.empty()) path += "&continue=" + base::url_escape(continue_);
   if (at_first_page() && !audited_version_.empty())
     path += "&resourceVersionMatch=Exact&resourceVersion=" + base::url_escape(audited_version_);
@@ -92,14 +95,23 @@ std::string Reflector::next_path(std::chrono::seconds watch_for) const {
   return path;
 }
 
-std::optional<Change> Reflector::on_page(std::string_view body) {
-  const Document json = parse_stored_json(body, "list");
+std::optional<Change> Reflector::on_bytes(std::string_view bytes) {
+  const auto list = cutter_.add(bytes);
+  if (!list) return std::nullopt;
+  add_items(kind_, parse_stored_json(*list, "list").root(), context_, listed_);
+  return pass_on_listed();
+}
+
+std::optional<Change> Reflector::on_page(std::string_view last_bytes) {
+  const Document json = parse_stored_json(cutter_.finish(last_bytes), "list");
   const Field list = json.root();
-  for (const Field& item : list["items"].items()) {
-    add_object(kind_, item, context_, listed_);
-  }
+  add_items(kind_, list, context_, listed_);
   continue_ = list["metadata"]["continue"].text();
   if (continue_.empty()) version_ = list["metadata"]["resourceVersion"].required_text();
+  return pass_on_listed();
+}
+
+std::optional<Change> Reflector::pass_on_listed() {
   listed_.audits = !audited_version_.empty();
   if (watching()) audited_version_.clear();
   if (kind_ != Kind::pods)
@@ -134,14 +146,19 @@ std::optional<Change> Reflector::on_event(std::string_view line) {
 }
 
 void Reflector::on_failure(int status) {
+  // A page that is partly taken in cannot be asked for again: a first page would be a newer one.
+  const bool broke_off = cutter_.has_cut();
+  if (broke_off) page_size_ = std::max(kSmallestPage, page_size_ / 4);
+  cutter_ = ListCutter();
   // 504 is how a server says that our version is too large for it.
-  if (status == 410 || status == 504 || status == 400) relist();
+  if (broke_off || status == 410 || status == 504 || status == 400) relist();
 }
 
 void Reflector::relist() {
   version_.clear();
   continue_.clear();
   audited_version_.clear();
+  cutter_ = ListCutter();
   listed_ = {};
   uids_ = {};
 }

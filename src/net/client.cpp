@@ -34,7 +34,8 @@ void append(List& list, const std::string& entry) {
 /// One call in progress.
 struct Transfer {
   CURL* curl = nullptr;
-  const Client::OnLine* on_line = nullptr;
+  Client::Pieces pieces = Client::Pieces::lines;
+  const Client::OnPiece* on_piece = nullptr;
   const Client::Cancelled* cancelled = nullptr;
   std::string body{};
   bool closed_by_us = false;
@@ -47,14 +48,19 @@ struct Transfer {
 
   /// Returns false to end the call.
   bool receive(std::string_view data) {
+    const bool streams = on_piece != nullptr && status() == 200;
+    if (streams && pieces == Client::Pieces::as_they_come) {
+      closed_by_us = !(*on_piece)(data);
+      return !closed_by_us;
+    }
     std::size_t search_from = body.size();
     body += data;
-    if (on_line != nullptr && status() == 200) {
+    if (streams) {
       std::size_t start = 0;
       for (auto end = body.find('\n', search_from); end != std::string::npos && !closed_by_us;
            end = body.find('\n', search_from)) {
         closed_by_us =
-            end > start && !(*on_line)(std::string_view(body).substr(start, end - start));
+            end > start && !(*on_piece)(std::string_view(body).substr(start, end - start));
         start = search_from = end + 1;
       }
       body.erase(0, start);
@@ -228,8 +234,9 @@ HttpResponse Client::send(const HttpRequest& request, std::chrono::milliseconds 
 }
 
 HttpResponse Client::stream(const std::string& path, std::chrono::milliseconds timeout,
-                            const OnLine& on_line, const Cancelled& cancelled) {
-  return shared_->call({.path = path}, timeout, {.on_line = &on_line, .cancelled = &cancelled});
+                            Pieces pieces, const OnPiece& on_piece, const Cancelled& cancelled) {
+  return shared_->call({.path = path}, timeout,
+                       {.pieces = pieces, .on_piece = &on_piece, .cancelled = &cancelled});
 }
 
 }  // namespace slicefit::net

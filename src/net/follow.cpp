@@ -56,16 +56,21 @@ base::HttpResponse step(Client& api, Reflector& reflector, const OnChange& on_ch
       nonsense = error.what();
       reflector.relist();
     }
-    return reflector.watching();
+    return nonsense.empty();
   };
   base::HttpResponse response;
   if (reflector.watching()) {
-    const auto on_line = [&](std::string_view line) { return digest(&Reflector::on_event, line); };
-    response = api.stream(path, watch_for + kWatchSlack, on_line, cancelled);
+    const auto on_line = [&](std::string_view line) {
+      return digest(&Reflector::on_event, line) && reflector.watching();
+    };
+    response = api.stream(path, watch_for + kWatchSlack, Client::Pieces::lines, on_line, cancelled);
   } else {
     if (reflector.at_first_page()) listed = Clock::now();
-    response = api.send({.path = path}, kPageTimeout, cancelled);
-    if (response.ok()) digest(&Reflector::on_page, response.body);
+    const auto on_bytes = [&](std::string_view bytes) {
+      return digest(&Reflector::on_bytes, bytes);
+    };
+    response = api.stream(path, kPageTimeout, Client::Pieces::as_they_come, on_bytes, cancelled);
+    if (response.ok() && nonsense.empty()) digest(&Reflector::on_page, "");
   }
   return nonsense.empty() ? response : base::HttpResponse{.error = nonsense};
 }

@@ -1,5 +1,7 @@
 #include "slicefit/kube/reflector.hpp"
 
+#include <fmt/core.h>
+
 #include "slicefit/kube/api.hpp"
 
 #include "support/builders.hpp"
@@ -12,15 +14,30 @@ namespace {
 
 Reflector listed_nodes() {
   Reflector reflector(Kind::nodes, std::make_shared<hardware::Catalogue>());
-  CHECK(reflector.next_path(1s) == "/api/v1/nodes?limit=500");
+  CHECK(reflector.next_path(1s) == "/api/v1/nodes?limit=10000");
   CHECK_FALSE(
       reflector.on_page(R"({"metadata":{"continue":"a+b="},"items":[{"metadata":{"name":"a"}}]})"));
-  CHECK(reflector.next_path(1s) == "/api/v1/nodes?limit=500&continue=a%2Bb%3D");
+  CHECK(reflector.next_path(1s) == "/api/v1/nodes?limit=10000&continue=a%2Bb%3D");
   CHECK_FALSE(reflector.on_page(R"({"metadata":{"continue":"c"},"items":[]})"));
   const auto change = reflector.on_page(
       R"({"metadata":{"resourceVersion":"7"},"items":[{"metadata":{"name":"b"}}]})");
   CHECK(change.value().objects.size() == 2);
   return reflector;
+}
+
+/// Sends a page of 3,000 objects, 3 MiB in all, but for its end. Counts those passed on meanwhile.
+std::size_t send_long_page(Reflector& reflector) {
+  CHECK_FALSE(reflector.on_bytes(R"({"metadata":{"resourceVersion":"7"},"items":[)"));
+  std::size_t passed_on = 0;
+  for (int count = 0; count < 3'000; ++count) {
+    const auto change =
+        reflector.on_bytes(fmt::format(R"({1}{{"metadata":{{"name":"n{0}","uid":"{0}"}}}}{2:1000})",
+                                       count, count == 0 ? "" : ",", ""));
+    if (!change) continue;
+    CHECK(change->type == Change::Type::page);
+    passed_on += change->objects.size();
+  }
+  return passed_on;
 }
 
 }  // namespace
@@ -73,4 +90,35 @@ TEST_CASE("no single pod can stop a list") {
              Catch::StartsWith("odd: list.items[0].spec.priority"));
   CHECK_THAT(std::get<cluster::Pod>(change.value().objects.at(0)).problem,
              Catch::Contains("limit of 64"));
+}
+
+TEST_CASE("pods are passed on while their page still arrives, and nodes only at its end") {
+  const Kind kind = GENERATE(Kind::pods, Kind::nodes);
+  Reflector reflector(kind, std::make_shared<hardware::Catalogue>());
+  const std::size_t early = send_long_page(reflector);
+  const Change last = reflector.on_page("]}").value();
+  CHECK(last.type == Change::Type::listed);
+  CHECK(early + last.objects.size() == 3'000);
+  if (kind == Kind::pods) {
+    CHECK(early > 1'000);
+    CHECK(last.uids->size() == 3'000);
+  } else {
+    CHECK(early == 0);
+  }
+}
+
+TEST_CASE("a page that breaks off leaves nothing behind, and the next ones are smaller") {
+  const Kind kind = GENERATE(Kind::pods, Kind::nodes);
+  Reflector reflector(kind, std::make_shared<hardware::Catalogue>());
+  for (const char* limit : {"limit=2500", "limit=625", "limit=500"}) {
+    send_long_page(reflector);
+    reflector.on_failure(0);
+    CHECK_THAT(reflector.next_path(1s), Catch::Contains(limit));
+  }
+  CHECK_FALSE(reflector.on_bytes(R"({"metadata":{"resourceV)"));
+  reflector.on_failure(0);
+  const Change list =
+      reflector.on_page(R"({"metadata":{"resourceVersion":"8"},"items":[]})").value();
+  CHECK(list.objects.empty());
+  if (kind == Kind::pods) CHECK(list.uids->empty());
 }

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "slicefit/kube/list_cutter.hpp"
 #include "slicefit/kube/objects.hpp"
 
 namespace slicefit::kube {
@@ -74,9 +75,11 @@ class Reflector {
   [[nodiscard]] bool at_first_page() const { return !watching() && continue_.empty(); }
   [[nodiscard]] std::string next_path(std::chrono::seconds watch_for) const;
 
-  /// But for `Kind::pods`, gives a change only with the last page, so that a list is swapped in
-  /// whole.
-  [[nodiscard]] std::optional<Change> on_page(std::string_view body);
+  /// The next bytes of a page. Only pods are passed on before their list has ended; any other list
+  /// is swapped in whole.
+  [[nodiscard]] std::optional<Change> on_bytes(std::string_view bytes);
+  /// The page has ended, with these last bytes.
+  [[nodiscard]] std::optional<Change> on_page(std::string_view last_bytes);
   /// One line of a watch. After an error event `watching` is false, and the stream is to be closed.
   [[nodiscard]] std::optional<Change> on_event(std::string_view line);
   /// A call ended with this HTTP status, or with 0 if it broke off.
@@ -88,6 +91,13 @@ class Reflector {
   void audit();
 
  private:
+  /// For each page the API server goes through all the objects that are left, so small pages cost
+  /// it the square of the cluster's size. But it gives a page only a minute to reach us.
+  static constexpr int kLargestPage = 10'000;
+  static constexpr int kSmallestPage = 500;
+
+  [[nodiscard]] std::optional<Change> pass_on_listed();
+
   Kind kind_;
   std::string node_;
   std::string labels_;
@@ -95,6 +105,8 @@ class Reflector {
   std::string version_;
   std::string continue_;
   std::string audited_version_;
+  int page_size_ = kLargestPage;
+  ListCutter cutter_;
   Change listed_;
   std::unordered_set<std::string> uids_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string_view>
@@ -14,8 +15,9 @@ namespace slicefit::net {
 /// A failure is a response with status 0, never an exception.
 class Client {
  public:
-  /// Told each line of a stream; returns false to close it.
-  using OnLine = std::function<bool(std::string_view line)>;
+  /// Told each piece of a stream; returns false to close it.
+  using OnPiece = std::function<bool(std::string_view piece)>;
+  enum class Pieces : std::uint8_t { lines, as_they_come };
   /// Asked about once a second; returns true to break the call off.
   using Cancelled = std::function<bool()>;
 
@@ -30,10 +32,10 @@ class Client {
                                         std::chrono::milliseconds timeout,
                                         const Cancelled& cancelled = {});
 
-  /// GETs `path` and hands over a successful body line by line as it arrives.
+  /// GETs `path` and hands over a successful body piece by piece as it arrives.
   [[nodiscard]] base::HttpResponse stream(const std::string& path,
-                                          std::chrono::milliseconds timeout, const OnLine& on_line,
-                                          const Cancelled& cancelled);
+                                          std::chrono::milliseconds timeout, Pieces pieces,
+                                          const OnPiece& on_piece, const Cancelled& cancelled);
 
  private:
   struct Shared;
