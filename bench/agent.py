@@ -6,7 +6,6 @@ Exits 1 if a target is missed.
 """
 
 import argparse
-import os
 import statistics
 import sys
 import time
@@ -29,12 +28,6 @@ NODE = "gpu-1"
 KINDS: dict[str, dict[str, object]] = {
     "no GPU": {}, "whole": {GPU: 1}, "MIG": {"nvidia.com/mig-1g.10gb": 1},
     "MPS": {GPU: 1, GPU_MEMORY: 50000}}
-
-
-def cpu_seconds(process: Process) -> float:
-    """With that of the programs that it has run."""
-    fields = Path(f"/proc/{process.child.pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def start_seconds(plane: ControlPlane, kubelet: Kubelet, name: str,
@@ -63,11 +56,11 @@ def measure_starts(plane: ControlPlane, kubelet: Kubelet, rounds: int) -> bool:
 
 
 def measure_idle(processes: dict[str, Process], seconds: float) -> bool:
-    before = {mode: cpu_seconds(process) for mode, process in processes.items()}
+    before = {mode: process.cpu_seconds() for mode, process in processes.items()}
     time.sleep(seconds)
     met = True
     for mode, process in processes.items():
-        percent = 100 * (cpu_seconds(process) - before[mode]) / seconds
+        percent = 100 * (process.cpu_seconds() - before[mode]) / seconds
         print(f"| {mode} | {process.peak_memory_mib():.1f} | {percent:.2f} |")
         met = met and percent < IDLE_LIMIT_PERCENT and process.peak_memory_mib() < MEMORY_LIMIT_MIB
     return met

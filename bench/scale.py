@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
@@ -107,36 +108,53 @@ def add_running_pod(plane: ControlPlane, node: str, slot: int) -> None:
             "target": {"name": node}})
 
 
-def download(plane: ControlPlane) -> tuple[float, int]:
-    """The seconds and bytes of both lists, in the same pages, with nothing parsed."""
+def download(plane: ControlPlane, limit: int) -> tuple[float, int]:
+    """The seconds and bytes of both lists, unparsed. A `limit` of 0 asks for no pages."""
     began, size, connection = time.monotonic(), 0, plane.api.connect()
     for path in (NODES, "/api/v1/pods"):
         token: bytes | None = b""
         while token is not None:
-            connection.request("GET", f"{path}?limit=500&continue={quote(token)}",
+            connection.request("GET", f"{path}?limit={limit}&continue={quote(token)}",
                                headers=plane.api.headers)
-            page = connection.getresponse().read()
-            size += len(page)
-            found = re.search(rb'"continue":"([^"]+)"', page[:1000])
+            response = connection.getresponse()
+            head = response.read(1000)
+            if response.status != 200:
+                raise RuntimeError(f"cannot list {path}: {head!r}")
+            size += len(head) + sum(map(len, iter(lambda: response.read(2**20), b"")))
+            found = re.search(rb'"continue":"([^"]+)"', head)
             token = found[1] if found else None
     return time.monotonic() - began, size
 
 
-def start_up(plane: ControlPlane, nodes: int) -> tuple[float, float, float]:
-    """Prints a row, and gives the seconds to download and to start, and the peak MiB."""
-    download(plane)
-    floor, size = download(plane)
+class StartUp(NamedTuple):
+    download_seconds: float
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+
+def start_up(plane: ControlPlane) -> StartUp:
+    """The download is the quicker of two: in slicefit's pages, and whole."""
+    floor, size = min(download(plane, limit) for limit in (10_000, 0))
     began = time.monotonic()
     extender = plane.start_extender("--audit-every", "5s")
-    seconds = time.monotonic() - began
+    seconds, cpu = time.monotonic() - began, extender.process.cpu_seconds()
     wait_for("a relist", lambda: re.search(r"audited \d+ pods", extender.process.output()), 600, 1)
-    unscraped = extender.process.peak_memory_mib()
     extender.request("GET", "/metrics")
-    mib = extender.process.peak_memory_mib()
-    print(f"| {nodes} | {PODS_PER_NODE * nodes} | {size / 2**20:.0f} | {floor:.1f} | {seconds:.1f} "
-          f"| {unscraped:.0f} | {mib:.0f} |", flush=True)
+    result = StartUp(floor, seconds, cpu, extender.process.peak_memory_mib())
     extender.process.kill()
-    return floor, seconds, mib
+    print(f"{size / 2**20:.0f} MiB:", *(f"{each:.1f}" for each in result), file=sys.stderr)
+    return result
+
+
+def memory(plane: ControlPlane, nodes: int) -> StartUp:
+    """Prints a row of the median times and the highest peak."""
+    rounds = [start_up(plane) for _ in range(ROUNDS)]
+    *times, peaks = zip(*rounds)
+    row = StartUp._make([*map(statistics.median, times), max(peaks)])
+    print(f"| {nodes} | {PODS_PER_NODE * nodes} | " + " | ".join(f"{each:.1f}" for each in row)
+          + " |", flush=True)
+    return row
 
 
 def main() -> int:
@@ -148,10 +166,11 @@ def main() -> int:
     sizes = args.nodes or (1_000 if what == "throughput" else 500, 5_000)
     subprocess.run([ROOT / "scripts/build"], check=True)
     names, made, results = work.node_names(sizes[-1]), 0, []
+    rows: list[StartUp] = []
     if what == "throughput":
         print("| Nodes | No extender | fastPath | Default mode | No extender, default sample |")
     else:
-        print("| Nodes | Pods | Lists, MiB | Download, s | Start, s | Peak MiB | With a scrape |")
+        print("| Nodes | Pods | Download, s | Start, s | slicefit's CPU, s | Peak MiB |")
     with ControlPlane() as plane:
         for nodes in sizes:
             new = names[made:nodes]
@@ -162,8 +181,11 @@ def main() -> int:
                 continue
             in_parallel(lambda at: add_running_pod(plane, new[at % len(new)], at // len(new)),
                         PODS_PER_NODE * len(new))
-            floor, seconds, mib = start_up(plane, nodes)
-            results.append(seconds <= 2 * floor and mib < 500)
+            rows.append(memory(plane, nodes))
+            first, last, growth = rows[0], rows[-1], nodes / sizes[0]
+            results += [last.seconds <= 2 * last.download_seconds, last.peak_mib < 500,
+                        last.seconds <= growth * first.seconds,
+                        last.peak_mib <= growth * first.peak_mib]
     return 0 if all(results) else 1
 
 

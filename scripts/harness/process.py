@@ -1,6 +1,7 @@
 """Child processes that are logged to a file and never outlive their parent."""
 
 import ctypes
+import os
 import signal
 import socket
 import subprocess
@@ -64,6 +65,11 @@ class Process:
     def peak_memory_mib(self) -> float:
         status = Path(f"/proc/{self.child.pid}/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+    def cpu_seconds(self) -> float:
+        """With that of the programs that it has run."""
+        fields = Path(f"/proc/{self.child.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
 
     def kill(self) -> None:
         self.child.kill()
