@@ -23,6 +23,7 @@ class FakeGpus:
             for index in range(plain + mig)]}))
         self.env = {"FAKE_NVML": str(self.path), "LD_LIBRARY_PATH": str(FAKES),
                     "PATH": os.pathsep.join([str(FAKES), os.defpath])}
+        self.env |= {key: value for key, value in os.environ.items() if key.endswith("SAN_OPTIONS")}
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -4,6 +4,10 @@ add_library(fake_nvml SHARED abi_check.cpp cards.cpp mig.cpp state.cpp)
 target_include_directories(fake_nvml SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
 target_include_directories(fake_nvml PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(fake_nvml PRIVATE -Wconversion)
+if(SLICEFIT_SANITIZE MATCHES undefined)
+  # The agent's types have NVIDIA's layout, which abi_check.cpp checks, but not NVIDIA's names.
+  target_compile_options(fake_nvml PRIVATE -fno-sanitize=function)
+endif()
 target_link_libraries(fake_nvml PRIVATE nlohmann_json::nlohmann_json)
 set_target_properties(fake_nvml PROPERTIES
   OUTPUT_NAME nvidia-ml SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests/fake_nvml

@@ -77,8 +77,10 @@ TEST_CASE("advice never lies below the peak and its headroom") {
     const Advice& advice = result.workloads.at(0);
     RC_ASSERT(advice.measured.peak_mib.value() == peak);
     const double factor = 1 + options.advice.headroom_percent / 100 - 1e-9;
-    RC_ASSERT(!advice.advised || (advice.advised->memory_mib >= peak * factor &&
-                                  advice.advised->core_percent >= percent * factor));
+    if (advice.advised) {
+      RC_ASSERT(advice.advised->memory_mib >= peak * factor);
+      RC_ASSERT(advice.advised->core_percent >= percent * factor);
+    }
     RC_ASSERT(result.cards_after <= result.cards_before);
   });
 }
