@@ -233,7 +233,7 @@ class Recovery(AgentTest):
             """The kubelet fails a pod that it takes up again before the plugin has registered."""
             statuses = {name: self.get(name)["status"] for name in ("slice", "waits", "shared")}
             again = [name for name, status in statuses.items() if status["phase"] != "Failed"]
-            restarted = all(statuses[name]["containerStatuses"][0]["restartCount"]
+            restarted = all(statuses[name].get("containerStatuses", [{}])[0].get("restartCount")
                             for name in again)
             return restarted and [again]
 
