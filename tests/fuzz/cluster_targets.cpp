@@ -12,6 +12,7 @@
 #include "slicefit/kube/extender.hpp"
 #include "slicefit/kube/hami.hpp"
 #include "slicefit/kube/intake.hpp"
+#include "slicefit/kube/list_cutter.hpp"
 #include "slicefit/kube/saved_state.hpp"
 #include "slicefit/replay/trace.hpp"
 #include "slicefit/settings/settings.hpp"
@@ -151,6 +152,26 @@ bool objects(std::string_view input) {
   std::ignore = engine.take_effects();
   std::ignore = engine.snapshot();
   return all;
+}
+
+/// A list of pods that arrives a few bytes at a time.
+bool lists(std::string_view input) {
+  // nlohmann_json stops reading at a NUL.
+  const bool is_json = input.find('\0') == input.npos && nlohmann::json::accept(input);
+  kube::ListCutter cutter(1);
+  kube::Reflector reflector(kube::Kind::pods, catalogue());
+  const auto check = [&](const std::string& piece) {
+    base::invariant(!is_json || nlohmann::json::accept(piece), "JSON is cut into JSON");
+  };
+  return accepts([&] {
+    const std::size_t step = 1 + input.size() % 16;
+    for (std::size_t at = 0; at < input.size(); at += step) {
+      if (const auto piece = cutter.add(input.substr(at, step))) check(*piece);
+      std::ignore = reflector.on_bytes(input.substr(at, step));
+    }
+    check(cutter.finish());
+    std::ignore = reflector.on_page("");
+  });
 }
 
 }  // namespace slicefit::fuzz

@@ -11,6 +11,7 @@ namespace slicefit::fuzz {
 
 bool calls(std::string_view input);
 bool objects(std::string_view input);
+bool lists(std::string_view input);
 bool traces(std::string_view input);
 bool topologies(std::string_view input);
 bool settings(std::string_view input);
@@ -21,9 +22,10 @@ struct Target {
   bool (*run)(std::string_view input);
 };
 
-inline constexpr std::array kTargets{Target{"calls", calls},       Target{"objects", objects},
-                                     Target{"traces", traces},     Target{"topologies", topologies},
-                                     Target{"settings", settings}, Target{"models", models}};
+inline constexpr std::array kTargets{Target{"calls", calls},           Target{"objects", objects},
+                                     Target{"lists", lists},           Target{"traces", traces},
+                                     Target{"topologies", topologies}, Target{"settings", settings},
+                                     Target{"models", models}};
 
 template <class Read>
 bool accepts(Read read) {
