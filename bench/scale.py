@@ -26,7 +26,10 @@ from harness.control_plane import ControlPlane  # noqa: E402
 from harness.process import wait_for  # noqa: E402
 
 ROUNDS = 3
-UNTIMED = 50
+BURST = 1_000
+LEAST_RATIO = 0.8
+# On ten nodes in turn: four fifths of their cards.
+CARDS_TAKEN = (8, 8, 7, 8, 3, 8, 8, 0, 8, 6)
 PODS_PER_NODE = 30
 GPU_PODS_PER_NODE = 6
 
@@ -37,47 +40,72 @@ def in_parallel(job: Callable[[int], object], count: int) -> None:
             list(pool.map(job, range(first, min(count, first + 1000))))
 
 
-def pods_per_second(plane: ControlPlane, burst: int, settings: Json, all_nodes: bool) -> float:
-    """With no `settings` there is no extender. The pods are all there when the scheduler starts."""
+def stock_config(plane: ControlPlane) -> str:
+    """kube-scheduler as it comes, but that its rate limit is lifted and it ignores GPU memory."""
+    fit = {"name": "NodeResourcesFit", "args": {"ignoredResources": [objects.GPU_MEMORY]}}
+    return json.dumps({
+        "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(plane.scheduler_kubeconfig), "qps": 5_000,
+                             "burst": 5_000},
+        "leaderElection": {"leaderElect": False},
+        "profiles": [{"schedulerName": "slicefit", "pluginConfig": [fit]}]})
+
+
+def pods_per_second(plane: ControlPlane, with_slicefit: bool) -> float:
+    """From the first creation to the last bind, with both programs running and warm."""
     draw = random.Random(1)
-    pods = [work.pod(f"p{index}", draw) for index in range(burst)]
-    in_parallel(lambda index: plane.api.call("POST", PODS, pods[index]), burst)
-    (plane.folder / "settings.yaml").write_text(json.dumps(settings or {}))
-    extender = plane.start_extender("--config", plane.folder / "settings.yaml")
-    config = plane.scheduler_config(extender, *([] if settings is not None else ["--all-pods"]))
-    if settings is None:
+    pods = [work.pod(f"p{index}", draw, labels={"burst": "yes"}) for index in range(BURST + 1)]
+    extender = plane.start_extender() if with_slicefit else None
+    scheduler = plane.start_scheduler(plane.scheduler_config(extender) if extender
+                                      else stock_config(plane))
+    plane.api.call("POST", PODS, pods[BURST])
+    wait_for("the first pod", lambda: node_of(plane.api.call("GET", f"{PODS}/p{BURST}")), 120)
+    events: Iterable[Json] = plane.api.watch(PODS, "fieldSelector=spec.nodeName!=")
+    bound: set[str] = set()
+    began = time.monotonic()
+    with ThreadPoolExecutor(1) as creator:
+        made = creator.submit(in_parallel, lambda at: plane.api.call("POST", PODS, pods[at]), BURST)
+        for pod in events:
+            bound.add(pod["metadata"]["name"])
+            if len(bound) == BURST:
+                break
+        seconds = time.monotonic() - began
+        made.result()
+    scheduler.kill()
+    if extender:
         extender.process.kill()
-        config = config[:config.index("extenders:")]
-    if not all_nodes:
-        config = config.replace("percentageOfNodesToScore: 100", "")
-    events: Iterable[Json] = plane.api.watch(PODS)
-    scheduler = plane.start_scheduler(config)
-    times: dict[str, float] = {}
-    for pod in events:
-        if node_of(pod):
-            times.setdefault(pod["metadata"]["name"], time.monotonic())
-        if len(times) == burst:
-            break
-    for process in (scheduler, extender.process):
-        process.kill()
-    plane.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0")
-    ordered = sorted(times.values())
-    return (burst - UNTIMED - 1) / (ordered[-1] - ordered[UNTIMED])
+    plane.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0&labelSelector=burst")
+    return BURST / seconds
 
 
-def throughput(plane: ControlPlane, nodes: int) -> bool:
-    runs: list[tuple[Json, bool]] = [(None, True), ({"fastPath": True}, True), ({}, True),
-                                     (None, False)]
-    # A larger cluster is slower, so it takes fewer pods to time it as well.
-    burst = max(400, 1_000_000 // max(1_000, nodes))
-    rounds = []
-    for _ in range(ROUNDS):
-        rounds.append([pods_per_second(plane, burst, *each) for each in runs])
-        print(nodes, *(f"{rate:.1f}" for rate in rounds[-1]), file=sys.stderr)
-    rates: list[float] = [statistics.median(each) for each in zip(*rounds)]
-    print(f"| {nodes} | {rates[0]:.1f} | " + " | ".join(
-        f"{rate:.1f} ({rate / rates[0]:.2f})" for rate in rates[1:]) + " |", flush=True)
-    return rates[1] >= rates[0]
+def fill(plane: ControlPlane, names: list[str]) -> None:
+    """Pods of up to four cards, each with its part of the node's CPUs."""
+    pods = []
+    for at, name in enumerate(names):
+        taken = CARDS_TAKEN[at % len(CARDS_TAKEN)]
+        for first in range(0, taken, 4):
+            cards = min(4, taken - first)
+            pods.append(objects.pod(f"{name}-{first}", {objects.GPU: cards, "cpu": 8 * cards},
+                                    nodeName=name))
+    in_parallel(lambda at: plane.api.call("POST", PODS, pods[at]), len(pods))
+
+
+def throughput(plane: ControlPlane, names: list[str], is_last: bool) -> list[bool]:
+    ratios = []
+    for state in ("empty", "80% full"):
+        if state != "empty":
+            fill(plane, names)
+        rounds = []
+        for _ in range(ROUNDS):
+            rounds.append([pods_per_second(plane, each) for each in (False, True)])
+            print(len(names), state, *(f"{rate:.1f}" for rate in rounds[-1]), file=sys.stderr)
+        stock, ours = (statistics.median(each) for each in zip(*rounds))
+        ratios.append(ours / stock)
+        print(f"| {len(names)} | {state} | {stock:.0f} | {ours:.0f} | {ratios[-1]:.2f} |",
+              flush=True)
+    if not is_last:
+        plane.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0")
+    return [ratio >= LEAST_RATIO for ratio in ratios]
 
 
 def add_running_pod(plane: ControlPlane, node: str, slot: int) -> None:
@@ -168,7 +196,7 @@ def main() -> int:
     names, made, results = work.node_names(sizes[-1]), 0, []
     rows: list[StartUp] = []
     if what == "throughput":
-        print("| Nodes | No extender | fastPath | Default mode | No extender, default sample |")
+        print("| Nodes | Cluster | kube-scheduler alone | With slicefit | Ratio |")
     else:
         print("| Nodes | Pods | Download, s | Start, s | slicefit's CPU, s | Peak MiB |")
     with ControlPlane() as plane:
@@ -177,7 +205,7 @@ def main() -> int:
             made = nodes
             in_parallel(lambda at: plane.api.call("POST", NODES, work.node(new[at])), len(new))
             if what == "throughput":
-                results.append(throughput(plane, nodes))
+                results += throughput(plane, names[:nodes], nodes == sizes[-1])
                 continue
             in_parallel(lambda at: add_running_pod(plane, new[at % len(new)], at // len(new)),
                         PODS_PER_NODE * len(new))

@@ -1,5 +1,6 @@
 """A small client for kube-apiserver."""
 
+import contextlib
 import http.client
 import json
 import ssl
@@ -52,13 +53,19 @@ class Api:
             if not (token := page["metadata"].get("continue", "")):
                 return found
 
-    def watch(self, path: str) -> Iterator[Json]:
-        """The objects that change from now on."""
-        version = self.call("GET", f"{path}?limit=1")["metadata"]["resourceVersion"]
-        connection = self.connect()
-        connection.request("GET", f"{path}?watch=true&resourceVersion={version}",
-                           headers=self.headers)
-        return (json.loads(line)["object"] for line in connection.getresponse())
+    def watch(self, path: str, query: str = "") -> Iterator[Json]:
+        """The objects that change from now on. The server may end a watch that falls behind."""
+        def follow(version: str) -> Iterator[Json]:
+            while True:
+                with contextlib.closing(self.connect()) as connection:
+                    connection.request("GET", f"{path}?watch=true&resourceVersion={version}&{query}",
+                                       headers=self.headers)
+                    for line in connection.getresponse():
+                        changed = json.loads(line)["object"]
+                        version = changed["metadata"]["resourceVersion"]
+                        yield changed
+
+        return follow(self.call("GET", f"{path}?limit=1")["metadata"]["resourceVersion"])
 
     def delete_pod(self, name: str, grace_seconds: int = 0) -> None:
         self.call("DELETE", f"{PODS}/{name}?gracePeriodSeconds={grace_seconds}")

@@ -31,9 +31,10 @@ std::vector<Need> needs_of(const Facts& facts) {
                      "", "", name});
   if (!replica.scheduler_image.empty()) {
     needs.push_back({"get create update", "leases", "coordination.k8s.io", "", replica.ns});
-    needs.push_back({"patch", "pods", "", "status"});
     needs.push_back({"list", "storageclasses", "storage.k8s.io"});
   }
+  if (!replica.scheduler_image.empty() || facts.adoption.mode == kube::Mode::schedule)
+    needs.push_back({"patch", "pods", "", "status"});
   const bool has_dra =
       std::ranges::count(facts.nodes, cluster::Stack::dra, &cluster::Node::stack) > 0;
   for (const char* resource : {"resourceslices", "deviceclasses", "resourceclaims"}) {

@@ -69,7 +69,8 @@ void Engine::Parts::admit() {
 
 std::vector<Effect> Engine::run_cycle() {
   Parts& parts = *parts_;
-  review_run_times(parts);
+  // A burst has ten cycles for each pod, and ticks are enough.
+  if (!parts.nominator.is_busy()) review_run_times(parts);
   // Before all else, so that room which an event has freed is held before any other call can ask
   // for it.
   parts.admit();
@@ -95,6 +96,7 @@ std::vector<Effect> Engine::run_cycle() {
 void Engine::check_invariants() const {
   parts_->queue.check_invariants();
   parts_->holds.check_invariants();
+  parts_->nominator.check_invariants();
   parts_->planning.check_invariants();
 }
 
@@ -196,6 +198,16 @@ std::vector<Evict> Engine::carry_out(const Plans& plans, Instant now) {
 
 bool Engine::is_wanted(const Evict& effect) const {
   return !effect.for_pod || parts_->queue.contains(effect.for_pod->uid);
+}
+
+bool Engine::is_wanted(const Nominate& effect) const {
+  const PodState* state = parts_->cluster.find(effect.pod.uid);
+  return state != nullptr && (effect.node.empty() || !state->was_tried);
+}
+
+void Engine::nomination_failed(Instant now) {
+  parts_->context.now = now;
+  parts_->nominator.rest();
 }
 
 void Engine::eviction_failed(const std::string& uid, bool shield) {

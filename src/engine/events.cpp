@@ -13,6 +13,7 @@ void stop_waiting(Parts& parts, const std::string& uid) {
   parts.holds.forget(uid);
   parts.queue.forget(uid);
   parts.preemptions.remove(uid);
+  parts.nominator.forget(uid);
 }
 
 /// `last` is the copy of the pod that shows its end, if there is one.
@@ -112,6 +113,7 @@ void Parts::note_bound(const std::string& uid) {
 
 void Parts::notice(const Pod& pod) {
   const std::string& uid = pod.ref.uid;
+  if (!observes) nominator.note(*cluster.find(uid));
   const bool at_start = !cluster.ready();
   const bool refused = pod.unschedulable || (at_start && pod.scheduler_failed);
   if (!refused || !needs_queue(pod) || pod.lacks_a_claim() || pod.terminating ||
@@ -132,7 +134,8 @@ void Parts::note_scheduler(const Pod& pod) {
   queue.update_if([&](const Pod& each) { return each.scheduler == pod.scheduler; });
   for (const std::string& gang : cluster.gangs().names()) cluster.gangs().note_change(gang);
   for (const auto& [uid, state] : cluster.pods()) {
-    if (state.watched && state.pod->scheduler == pod.scheduler && uid != pod.ref.uid)
+    if (state.watched && state.pod->node.empty() && state.pod->scheduler == pod.scheduler &&
+        uid != pod.ref.uid)
       notice(*state.pod);
   }
 }
@@ -262,6 +265,7 @@ void Engine::submit(const Pod& given) {
   const WithClaims joined(parts, given);
   const Pod& pod = *joined;
   if (parts.track(pod, true) == nullptr) return;
+  parts.nominator.forget(pod.ref.uid);
   if (!parts.reservations.empty())
     parts.admission.admit_replacement(pod, policy_under(*parts.context.options, pod));
   if (parts.holds.find(pod.ref.uid) == nullptr) parts.queue.add(pod.ref.uid, std::nullopt, false);

@@ -2,6 +2,7 @@
 
 #include "queue/admission.hpp"
 #include "queue/gang_keeper.hpp"
+#include "queue/nominator.hpp"
 #include "queue/planning.hpp"
 #include "queue/start_times.hpp"
 #include "state/pricing.hpp"
@@ -37,9 +38,10 @@ struct Engine::Parts {
   Guarantees guarantees{context, cluster, reservations, snapshots};
   Admission admission{
       context,
-      {cluster, reservations, quotas, evaluator, snapshots, queue, holds, guarantees},
+      {cluster, reservations, quotas, evaluator, snapshots, queue, holds, guarantees, preemptions},
       freed,
       effects};
+  Nominator nominator{context, {cluster, quotas, evaluator, queue, guarantees, admission}, effects};
   Planning planning{context,
                     {cluster, reservations, quotas, moves, snapshots, queue, guarantees,
                      preemptions, gang_keeper},

@@ -18,7 +18,7 @@ using engine::Instant;
 
 constexpr auto kTick = 50ms;
 constexpr auto kWriteTimeout = 10s;
-constexpr int kWakeTries = 5;
+constexpr int kTries = 5;
 /// Each makes the scheduler try all pods that wait for devices, which is slow work for it.
 constexpr auto kBetweenClaimWakes = 100ms;
 
@@ -26,12 +26,12 @@ std::string fresh_stamp() {
   return std::to_string(std::chrono::system_clock::now().time_since_epoch().count());
 }
 
-base::HttpResponse send_wake(net::Client& api, const base::HttpRequest& request,
-                             const std::stop_token& stop) {
+base::HttpResponse send_patiently(net::Client& api, const base::HttpRequest& request,
+                                  const std::stop_token& stop) {
   for (int tries = 1;; ++tries) {
     base::HttpResponse response = api.send(request, kWriteTimeout);
     const bool passing = response.status == 0 || response.status == 429 || response.status >= 500;
-    if (!passing || tries == kWakeTries || !pause(stop, tries * 500ms)) return response;
+    if (!passing || tries == kTries || !pause(stop, tries * 500ms)) return response;
   }
 }
 
@@ -59,20 +59,30 @@ Core::~Core() {
   ticker_ = {};
   for (Worker* worker : {&pricer_, &planner_, &waker_, &settler_, &evictor_, &claim_writer_})
     worker->stop();
+  for (Worker& worker : nominators_) worker.stop();
 }
 
 engine::FilterReply Core::filter(const kube::NodesCall& call) {
   const Instant asked = Clock::now();
   Turn turn(*this);
-  for (;;) {
+  const auto wait_until = [&](Instant until) {
+    dispatch();
+    changed_.wait_until(turn.lock, until);
+  };
+  engine::FilterReply reply;
+  for (;; wait_until(*reply.ask_again_by)) {
     if (role_ != Role::active)
       return {.error = role_ == Role::standby ? "this slicefit is on standby"
                                               : "this slicefit is stopping"};
-    engine::FilterReply reply = engine_.filter(call.pod, call.nodes, asked, Clock::now());
-    if (!reply.ask_again_by) return reply;
-    dispatch();
-    changed_.wait_until(turn.lock, *reply.ask_again_by);
+    reply = engine_.filter(call.pod, call.nodes, asked, Clock::now());
+    if (!reply.ask_again_by) break;
   }
+  while (api_ != nullptr && reply.passed.size() == 1) {
+    const std::optional<Instant> until = engine_.nominate_next(asked, Clock::now());
+    if (!until) break;
+    wait_until(*until);
+  }
+  return reply;
 }
 
 std::string Core::settings_error() {
@@ -108,6 +118,10 @@ void Core::dispatch() {
     } else if (const auto* to_wake = std::get_if<engine::Wake>(&effect)) {
       waker_.post(to_wake->pod.uid,
                   [this, pod = to_wake->pod](const auto& stop) { wake(pod, stop); });
+    } else if (auto* to_nominate = std::get_if<engine::Nominate>(&effect)) {
+      Worker& worker = nominators_.at(++jobs_ % nominators_.size());
+      worker.post(std::to_string(jobs_),
+                  [this, job = std::move(*to_nominate)](const auto& stop) { nominate(job, stop); });
     } else if (std::holds_alternative<engine::WakeClaims>(effect)) {
       claim_writer_.post("wake", [this](const auto& stop) { wake_claims(stop); });
     } else if (const auto* chore = std::get_if<dra::Chore>(&effect)) {
@@ -115,7 +129,7 @@ void Core::dispatch() {
     } else if (const auto* to_settle = std::get_if<engine::Settle>(&effect)) {
       settler_.post(to_settle->pod.uid, [this, job = *to_settle](const auto&) { settle(job); });
     } else if (auto* to_evict = std::get_if<engine::Evict>(&effect)) {
-      evictor_.post(std::to_string(++evictions_),
+      evictor_.post(std::to_string(++jobs_),
                     [this, job = std::move(*to_evict)](const auto&) { carry_out(job); });
     } else if (const auto* to_warn = std::get_if<engine::Warn>(&effect)) {
       waker_.post(to_warn->reason + "/" + to_warn->pod.uid, [this, job = *to_warn](const auto&) {
@@ -142,20 +156,39 @@ void Core::carry_out(const engine::Evict& effect) {
 }
 
 void Core::wake(const cluster::PodRef& pod, const std::stop_token& stop) {
-  const auto response = send_wake(*api_, kube::touch_pod_request(pod, fresh_stamp()), stop);
+  const auto response = send_patiently(*api_, kube::touch_pod_request(pod, fresh_stamp()), stop);
   if (response.status == 404) return;
   metrics_.count(Metrics::Counter::wakes, response.ok() ? "done" : "failed");
   if (!response.ok())
     spdlog::warn("cannot wake pod {}: {}", pod.full_name(), kube::failure_of(response));
 }
 
+void Core::nominate(const engine::Nominate& effect, const std::stop_token& stop) {
+  if (!read([&](const Engine& engine) { return engine.is_wanted(effect); })) return;
+  const base::HttpRequest request = kube::nomination_request(effect);
+  const bool withdraws = effect.node.empty();
+  const auto response =
+      withdraws ? send_patiently(*api_, request, stop) : api_->send(request, kWriteTimeout);
+  if (response.status == 404 || response.status == 409)
+    return metrics_.count(Metrics::Counter::nominations, "outdated");
+  const char* done = withdraws ? "withdrawn" : "done";
+  metrics_.count(Metrics::Counter::nominations, response.ok() ? done : "failed");
+  if (response.ok()) return;
+  // The server's own message names the pod.
+  warn_once("nominate pods, so bursts are scheduled more slowly",
+            response.status == 0 ? kube::failure_of(response)
+                                 : "HTTP " + std::to_string(response.status) + " on pods/status");
+  with([](Engine& engine, Instant now) { engine.nomination_failed(now); });
+}
+
 void Core::warn_once(const std::string& kind, const std::string& failure) {
-  if (std::exchange(claim_failures_[kind], failure) != failure && !failure.empty())
+  const std::scoped_lock lock(warning_);
+  if (std::exchange(failures_[kind], failure) != failure && !failure.empty())
     spdlog::warn("cannot {}: {}", kind, failure);
 }
 
 void Core::wake_claims(const std::stop_token& stop) {
-  const auto response = send_wake(*api_, kube::wake_claims_request(fresh_stamp()), stop);
+  const auto response = send_patiently(*api_, kube::wake_claims_request(fresh_stamp()), stop);
   metrics_.count(Metrics::Counter::wakes, response.ok() ? "done" : "failed");
   warn_once("wake the pods that wait for devices", response.ok() ? "" : kube::failure_of(response));
   pause(stop, kBetweenClaimWakes);

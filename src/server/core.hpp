@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -47,7 +48,7 @@ class Core {
     return look(std::as_const(engine_));
   }
 
-  /// The engine's filter, waiting as long as the engine asks.
+  /// The engine's filter, waiting as long as the engine asks, also for its nominations.
   [[nodiscard]] engine::FilterReply filter(const kube::NodesCall& call);
 
   [[nodiscard]] Role role() const { return role_; }
@@ -84,6 +85,7 @@ class Core {
   void dispatch();
   void carry_out(const engine::Evict& effect);
   void wake(const cluster::PodRef& pod, const std::stop_token& stop);
+  void nominate(const engine::Nominate& effect, const std::stop_token& stop);
   void settle(const engine::Settle& effect);
   void wake_claims(const std::stop_token& stop);
   void carry_out(const dra::Chore& chore);
@@ -98,16 +100,18 @@ class Core {
   std::condition_variable changed_;
   engine::Engine engine_;
   std::string settings_error_;
-  std::uint64_t evictions_ = 0;  ///< Each effect is a job of its own.
-  std::mutex saving_;            ///< Guards the next. Taken before `mutex_`.
+  std::uint64_t jobs_ = 0;  ///< Names the effects of which each is a job of its own.
+  std::mutex saving_;       ///< Guards the next. Taken before `mutex_`.
   std::function<void()> before_moves_;
-  std::map<std::string, std::string> claim_failures_;  ///< They belong to `claim_writer_`.
+  std::mutex warning_;  ///< Guards the next.
+  std::map<std::string, std::string> failures_;
   Worker pricer_;
   Worker planner_;
   Worker waker_;
   Worker settler_;
   Worker evictor_;
   Worker claim_writer_;
+  std::array<Worker, 4> nominators_;  ///< They take turns, as one write takes several ms.
   std::jthread ticker_;
 };
 

@@ -144,6 +144,10 @@ Settings parse_settings(const std::string& text, const std::string& source) {
              {"weights", [&](auto& v) { read_weights(v, engine.weights); }},
              {"policy", [&](auto& v) { engine.policy = read_policy(v); }},
              {"fastPath", [&](auto& v) { engine.fast_path = v.flag(); }},
+             {"nominateFromNodes",
+              [&](auto& v) {
+                engine.nominates_from_nodes = static_cast<std::size_t>(v.integer(0, 1'000'000));
+              }},
              {"classes", [&](auto& v) { read_classes(v, engine.tenancy.classes); }},
              {"cards", [&](auto& v) { settings.cards = read_cards(v); }},
              {"teams",

@@ -56,6 +56,7 @@ class Driver {
   std::vector<std::string_view> names;
   engine::WriteBinding last_binding;
   std::vector<engine::Settle> settles;
+  std::vector<engine::Nominate> nominations;
   std::vector<engine::Eviction> evictions;
   std::vector<std::string> warnings;  ///< Their reasons.
 
@@ -79,6 +80,7 @@ class Driver {
     if (const auto* wake = std::get_if<engine::Wake>(&effect)) woken_.push_back(wake->pod.uid);
     if (const auto* warn = std::get_if<engine::Warn>(&effect)) warnings.push_back(warn->reason);
     if (const auto* settle = std::get_if<engine::Settle>(&effect)) settles.push_back(*settle);
+    if (const auto* own = std::get_if<engine::Nominate>(&effect)) nominations.push_back(*own);
     if (const auto* evict = std::get_if<engine::Evict>(&effect))
       evictions.insert(evictions.end(), evict->evictions.begin(), evict->evictions.end());
     if (const auto* plans = std::get_if<engine::MakePlans>(&effect))

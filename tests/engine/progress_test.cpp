@@ -232,12 +232,31 @@ TEST_CASE("an idle engine plans nothing, however many pods wait") {
 }  // namespace
 }  // namespace slicefit::test
 
+TEST_CASE("victims that go before the nomination shows leave their room to the preemptor") {
+  World world({"n1,2,A30,,stock"}, "{}");
+  for (const char* name : {"a", "b", "small"}) world.start(work(name, whole()));
+  Pod urgent = work("urgent", whole(2), "", 5);
+  world.engine.put_pod(urgent, world.now);
+  REQUIRE(world.preempt(urgent, {{"n1", {"a", "b"}}}).size() == 1);
+  world.end("a");
+  CHECK(world.wait().empty());
+  SECTION("it shows") {
+    urgent.unschedulable = true;
+    urgent.nominated_node = "n1";
+    world.engine.put_pod(urgent, world.now);
+    world.end("b");
+    CHECK(world.wait() == Names{"urgent"});
+  }
+  SECTION("it never does") { CHECK(world.wait(1s) == Names{"small"}); }
+}
+
 TEST_CASE("room goes to the pod for which the scheduler has preempted, and not to an older one") {
   World world({"n1,1,A30,,stock", "n2,1,A30,,stock"}, "preemption: {byPriority: false}");
   for (const char* name : {"a", "b"}) world.start(work(name, whole()));
   for (const auto& [name, victim] : {std::pair("older", "a"), {"younger", "b"}}) {
     Pod nominated = work(name, whole(), "", 5);
     nominated.nominated_node = world.pods[victim].node;
+    nominated.unschedulable = true;
     world.start(nominated);
   }
   world.end("b");

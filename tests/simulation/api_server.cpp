@@ -123,7 +123,15 @@ base::HttpResponse ApiServer::handle(const base::HttpRequest& request) {
   const Json body = Json::parse(request.body);
   if (rest.ends_with("/eviction")) return evict(name, body["deleteOptions"]);
   if (request.method == "POST") return bind(name, body);
-  patch(name, body);
+  if (body.is_array()) {
+    Json pod = pods_.at(name).json;
+    pod.emplace("status", Json::object());
+    pod = pod.patch(body);
+    if (pod["metadata"]["resourceVersion"] != find(name)->version) return {409};
+    put(std::move(pod));
+  } else {
+    patch(name, body);
+  }
   return {200, log_.back().object};
 }
 

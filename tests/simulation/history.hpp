@@ -43,6 +43,7 @@ struct Outcome {
   int binds = 0;
   int evictions = 0;
   int terms = 0;
+  int nominations = 0;  ///< That the scheduler has tried and slicefit has passed.
 };
 
 /// Depends on its arguments alone. With `trace` it prints every step.

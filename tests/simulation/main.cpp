@@ -31,12 +31,15 @@ int run(std::int64_t first, std::size_t count, Bug bug) {
   for (std::size_t at = 0; at < count; ++at) {
     total.binds += outcomes[at].binds;
     total.evictions += outcomes[at].evictions;
+    total.nominations += outcomes[at].nominations;
     total.terms += outcomes[at].terms;
     if (!outcomes[at].violation.empty() && ++broken <= 5)
       fmt::print("seed {}: {}\n", first + at, outcomes[at].violation);
   }
-  fmt::print("{} of {} histories broke a rule; they had {} binds and {} evictions in {} terms\n",
-             broken, count, total.binds, total.evictions, total.terms);
+  fmt::print(
+      "{} of {} histories broke a rule; they had {} binds, {} nominated pods and {} evictions in "
+      "{} terms\n",
+      broken, count, total.binds, total.nominations, total.evictions, total.terms);
   return (broken > 0) == (bug != Bug::none) && total.binds > 0 ? 0 : 1;
 }
 

@@ -117,6 +117,14 @@ void Replica::wake(const cluster::PodRef& pod) {
         });
 }
 
+void Replica::nominate(const engine::Nominate& effect) {
+  if (!engine_.is_wanted(effect)) return;
+  write(kube::nomination_request(effect), [this, effect](const HttpResponse& response) {
+    if (response.ok() || response.status == 404 || response.status == 409 || !response.sent) return;
+    effect.node.empty() ? nominate(effect) : engine_.nomination_failed(world_.now);
+  });
+}
+
 void Replica::settle(const engine::Settle& effect) {
   write(kube::touch_pod_request(effect.pod, "settle"),
         [this, effect](const HttpResponse& response) {
@@ -182,6 +190,7 @@ void Replica::run_cycle() {
     if (const auto* own = std::get_if<engine::Wake>(&effect);
         own != nullptr && world_.bug != Bug::never_wakes)
       wake(own->pod);
+    if (const auto* own = std::get_if<engine::Nominate>(&effect)) nominate(*own);
     if (std::holds_alternative<engine::WakeClaims>(effect)) wake_claims();
     if (const auto* own = std::get_if<dra::Chore>(&effect)) carry_out(*own);
     if (const auto* own = std::get_if<engine::Settle>(&effect)) settle(*own);
@@ -223,6 +232,9 @@ void Replica::schedule(const cluster::Pod& pod, const std::vector<std::string_vi
   run_cycle();
   if (!reply.error.empty() || reply.ask_again_by) return done(Answer::error);
   if (reply.passed.empty()) return done(Answer::unschedulable);
+  // Time stands still here, so it goes on without waiting for the writes.
+  for (bool plans = reply.passed.size() == 1; plans; run_cycle())
+    plans = engine_.nominate_next(world_.now, world_.now) == world_.now;
   // The scheduler may have reasons of its own for another node than our best.
   const std::string node(nodes[reply.passed[world_.random.below(reply.passed.size())]]);
   const std::string claim = claim_name(pod.ref.uid);

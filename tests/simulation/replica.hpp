@@ -48,6 +48,7 @@ class Replica : public std::enable_shared_from_this<Replica> {
   void take_in(kube::Change change);
   void wake(const cluster::PodRef& pod);
   void watch_claims();
+  void nominate(const engine::Nominate& effect);
   void wake_claims();
   void carry_out(const dra::Chore& chore);
   void settle(const engine::Settle& effect);

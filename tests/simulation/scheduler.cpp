@@ -147,13 +147,20 @@ void Scheduler::attempt(const Pod& pod, Replica& replica) {
     if (has_reserved) world_.claims.put(name, {claim->ns, claim->ask, claim->pod_uid});
   };
   if (offered.empty()) return give_up();
-  bool is_refused = false;
-  // A refusal comes at once, and any other answer perhaps much later.
-  replica.schedule(pod, offered, [this, &is_refused, ref = pod.ref](Replica::Answer answer) {
-    if (answer == Replica::Answer::unschedulable) is_refused = true;
-    if (answer == Replica::Answer::error) back_off(ref);
-  });
-  if (is_refused) return give_up();
+  const auto is_refused = [&](const std::vector<std::string_view>& nodes) {
+    bool was_refused = false;
+    // A refusal comes at once, and any other answer perhaps much later.
+    replica.schedule(pod, nodes, [this, &was_refused, ref = pod.ref](Replica::Answer answer) {
+      if (answer == Replica::Answer::unschedulable) was_refused = true;
+      if (answer == Replica::Answer::error) back_off(ref);
+    });
+    return was_refused;
+  };
+  if (std::ranges::count(offered, pod.nominated_node) > 0 && !is_refused({pod.nominated_node})) {
+    world_.outcome.nominations += pod.unschedulable ? 0 : 1;
+  } else if (is_refused(offered)) {
+    return give_up();
+  }
   // The write of a claim may take 4 s, and the bind after it 6.
   queue_[pod.ref.uid].binding_until = world_.now + 10s;
 }

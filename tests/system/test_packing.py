@@ -85,6 +85,21 @@ class OwnWishes(ClusterTest):
         self.assertEqual(nodes.count("n0"), 4)
         self.assertEqual(sorted(Counter(nodes).values()), [4, 4])
 
+    def test_a_replica_set_with_a_soft_spread_takes_no_more_nodes_than_it_must(self):
+        need("kube-controller-manager")
+        self.start(*(stock_node(f"n{index}", 8, {ZONE: "ab"[index // 3]}) for index in range(6)))
+        self.plane.start_controllers("replicaset")
+        selector = {"matchLabels": {"app": "spread"}}
+        template = small("", 1, labels=selector["matchLabels"], topologySpreadConstraints=[
+            {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "ScheduleAnyway",
+             "labelSelector": selector}])
+        self.api.call("POST", "/apis/apps/v1/namespaces/default/replicasets", {
+            "metadata": {"name": "spread"},
+            "spec": {"replicas": 26, "selector": selector,
+                     "template": {"metadata": template["metadata"], "spec": template["spec"]}}})
+        wait_for("26 replicas", lambda: sum(map(bool, map(node_of, self.api.items(PODS)))) == 26)
+        self.assertEqual(sorted(Counter(map(node_of, self.api.items(PODS))).values()), [5, 5, 8, 8])
+
     def test_a_soft_taint_wins(self):
         nodes = four_nodes()
         nodes[0]["spec"]["taints"] = [{"key": "ageing", "effect": "PreferNoSchedule"}]

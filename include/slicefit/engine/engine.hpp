@@ -19,6 +19,8 @@ struct Options {
   placement::Weights weights{};
   cluster::Policy policy = cluster::Policy::pack;  ///< For pods that choose none.
   bool fast_path = false;
+  /// In a smaller cluster, the write of a nomination costs more than the pass that it spares.
+  std::size_t nominates_from_nodes = 300;
   tenancy::Options tenancy{};
   bool evicts = true;  ///< False for a replay in which no pod is preempted.
   /// False for a baseline: a gang then takes the tightest domain, and a lone pod ignores the tree.
@@ -83,6 +85,10 @@ class Engine {
   /// scheduler made this call, which bounds how long it can be told to wait.
   [[nodiscard]] FilterReply filter(const cluster::Pod& given, NodeNames nodes, Instant asked,
                                    Instant now);
+  /// Call it after a filter call that has passed one node, and keep that answer back for as long as
+  /// it gives a time: call it again after the next event, or then. It nominates the pods that the
+  /// scheduler will try next.
+  [[nodiscard]] std::optional<Instant> nominate_next(Instant asked, Instant now);
   /// The positions of the nodes where the pod fits, best first.
   [[nodiscard]] std::vector<std::size_t> prioritize(const cluster::Pod& given,
                                                     NodeNames nodes) const;
@@ -149,6 +155,10 @@ class Engine {
   std::vector<Evict> carry_out(const Plans& plans, Instant now);
   /// False once the pod for which these are evicted no longer waits.
   [[nodiscard]] bool is_wanted(const Evict& effect) const;
+  /// False once the scheduler has come to the pod.
+  [[nodiscard]] bool is_wanted(const Nominate& effect) const;
+  /// No pod is nominated for a while.
+  void nomination_failed(Instant now);
   /// `pod` is the pod as the API server had it after the write, or nothing if it is gone.
   void settled(const Settle& effect, const std::optional<cluster::Pod>& pod, Instant now);
   void settled(const dra::Chore& effect, std::optional<dra::Claim> claim, Instant now);

@@ -81,6 +81,14 @@ struct Wake {
   cluster::PodRef pod;
 };
 
+/// Effect: set the pod's nominated node, unless the pod has changed. Answer with
+/// `Engine::nomination_failed` if the API server takes no such write.
+struct Nominate {
+  cluster::PodRef pod;
+  std::string version;
+  std::string node;  ///< Empty to take the nomination back.
+};
+
 /// Effect: change a DeviceClass, so that kube-scheduler tries the pods that wait for devices again.
 struct WakeClaims {};
 
@@ -204,8 +212,8 @@ struct ForecastStarts {
   Deferred<Starts> run;
 };
 
-using Effect = std::variant<Wake, WakeClaims, Settle, dra::Chore, Unlock, Warn, Evict, Reprice,
-                            MakePlans, ForecastStarts>;
+using Effect = std::variant<Wake, Nominate, WakeClaims, Settle, dra::Chore, Unlock, Warn, Evict,
+                            Reprice, MakePlans, ForecastStarts>;
 
 /// What has to outlast a restart, and pods cannot carry.
 struct Memory {

@@ -26,6 +26,8 @@ inline constexpr std::chrono::seconds kBindTime{4};
 [[nodiscard]] base::HttpRequest touch_pod_request(const cluster::PodRef& pod,
                                                   std::string_view stamp);
 
+[[nodiscard]] base::HttpRequest nomination_request(const engine::Nominate& nomination);
+
 [[nodiscard]] base::HttpRequest get_node_request(std::string_view node);
 
 /// An empty value removes the annotation.

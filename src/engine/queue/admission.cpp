@@ -40,6 +40,17 @@ Entries Admission::nominated_room(const Job& job) const {
   return entry != nullptr ? uses_.evaluator.with_room(job.policy().request, {entry}) : Entries();
 }
 
+std::int64_t Admission::least_priority() const {
+  std::int64_t least = std::numeric_limits<std::int64_t>::min();
+  for (const std::string& uid : uses_.preemptions.fresh()) {
+    const PodState* state = uses_.cluster.find(uid);
+    if (state != nullptr && !state->pod->request.asks.empty() &&
+        uses_.cluster.ledger().holding(uid) == nullptr && uses_.reservations.find(uid) == nullptr)
+      least = std::max(least, state->pod->priority);
+  }
+  return least;
+}
+
 void Admission::take_in(Entries& freed_nodes) {
   Queue& queue = uses_.queue;
   const std::vector<std::size_t> orders = freed_.nodes.take();
@@ -98,6 +109,7 @@ void Admission::run() {
   Entries freed_nodes;
   take_in(freed_nodes);
   std::set<Place> places = gather(freed_nodes);
+  const std::int64_t least = least_priority();
   const std::size_t limit = work_ + uses_.evaluator.work() + kWorkPerRun;
   while (!places.empty() && work_ + uses_.evaluator.work() < limit) {
     const Place place = places.extract(places.begin()).value();
@@ -105,6 +117,10 @@ void Admission::run() {
     // Each job that a team gets admitted puts its others further back.
     if (const Place present = place_of(key); place < present) {
       places.insert(present);
+      continue;
+    }
+    if (queue.classes().at(key).head()->priority < least) {
+      queue.unchecked().insert(key);
       continue;
     }
     const bool was_gang = queue.classes().at(key).head()->is_gang;

@@ -2,6 +2,7 @@
 
 #include "queue/guarantees.hpp"
 #include "queue/holds.hpp"
+#include "state/preemptions.hpp"
 
 namespace slicefit::engine {
 
@@ -21,6 +22,7 @@ class Admission {
     Queue& queue;
     Holds& holds;
     const Guarantees& guarantees;
+    const Preemptions& preemptions;
   };
 
   Admission(const Context& context, const Uses& uses, Freed& freed, Effects& effects)
@@ -38,6 +40,10 @@ class Admission {
   /// A pod whose nominated node has room goes first. If another took that room, kube-scheduler
   /// would preempt for it again.
   using Place = std::tuple<bool, Rank, Age, base::Fingerprint>;
+
+  /// The scheduler's victims may go before we learn for which pod. Until that pod has room held or
+  /// reserved, no job below this priority is admitted, or more would be evicted in their place.
+  [[nodiscard]] std::int64_t least_priority() const;
 
   /// Adds to the nodes that have been freed, and marks the classes that freed quota may help.
   void take_in(Entries& freed_nodes);

@@ -26,9 +26,13 @@ struct PodState {
   std::uint64_t sequence = 0;
   Instant first_heard{};
   Instant last_heard{};
-  Instant bound_at{};        ///< Since when it has held its node.
-  Instant shielded_until{};  ///< An eviction of it has been refused.
-  bool watched = false;      ///< A list or watch has shown it, so one will also show it go.
+  Instant bound_at{};             ///< Since when it has held its node.
+  Instant shielded_until{};       ///< An eviction of it has been refused.
+  bool watched = false;           ///< A list or watch has shown it, so one will also show it go.
+  bool was_tried = false;         ///< A scheduler has come to it.
+  bool may_have_victims = false;  ///< We have let the scheduler preempt for it.
+  /// Its nominated node, if that is not one where the scheduler has preempted. `pod` then has none.
+  std::string planned_node{};
   timing::RunTime run_time{};
   /// The age at which it has outlived most pods like it. That is never put off once it runs, since
   /// its own age raises the estimate.
@@ -76,7 +80,7 @@ class ClusterState {
   // Pods.
 
   /// Null for a pod that has lately gone, so that a slow copy of it cannot bring it back.
-  const PodState* put_pod(const cluster::Pod& pod, bool watched);
+  const PodState* put_pod(cluster::Pod pod, bool watched);
   /// Releases what it holds. With `for_good` it is remembered for a while as gone.
   void remove_pod(const std::string& uid, bool for_good);
   /// The pods that only a verb has told us of, long ago, and that hold nothing.
@@ -84,6 +88,10 @@ class ClusterState {
   [[nodiscard]] const PodState* find(const std::string& uid) const;
   [[nodiscard]] const cluster::Pod& pod(const std::string& uid) const { return *pods_.at(uid).pod; }
   [[nodiscard]] const std::unordered_map<std::string, PodState>& pods() const { return pods_; }
+
+  void note_victims(const std::string& uid) { pods_.at(uid).may_have_victims = true; }
+  /// Of any pod that there has been.
+  [[nodiscard]] std::int64_t lowest_priority() const { return lowest_priority_; }
 
   void set_run_time(const std::string& uid, const timing::RunTime& run);
   /// False if no pod's end is known or can be guessed.
@@ -163,6 +171,7 @@ class ClusterState {
 
   std::unordered_map<std::string, PodState> pods_;
   std::uint64_t sequence_ = 0;
+  std::int64_t lowest_priority_ = std::numeric_limits<std::int64_t>::max();
   int known_ends_ = 0;
   int idle_pods_ = 0;
   std::map<std::string, Instant> reclaimed_;  ///< The controllers of evicted idle pods, until when.

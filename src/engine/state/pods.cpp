@@ -23,6 +23,14 @@ void charge_by(const tenancy::PodPolicy& policy, Holding& holding) {
   holding.revision = policy.revision;
 }
 
+/// The scheduler writes the node where it has preempted in one go with the pod's failure.
+bool is_planned(const PodState& state, const cluster::Pod& pod) {
+  if (!state.watched) return false;
+  if (pod.never_preempts) return true;
+  const bool has_failed = pod.unschedulable || pod.scheduler_failed;
+  return !state.may_have_victims && (!has_failed || pod.nominated_node == state.planned_node);
+}
+
 }  // namespace
 
 Holding holding_for(const cluster::Pod& pod, const tenancy::PodPolicy& policy, std::string node,
@@ -55,7 +63,7 @@ std::vector<std::string> ClusterState::resize(const std::string& gang) {
   return resized;
 }
 
-const PodState* ClusterState::put_pod(const cluster::Pod& pod, bool watched) {
+const PodState* ClusterState::put_pod(cluster::Pod pod, bool watched) {
   const std::string& uid = pod.ref.uid;
   if (gone_.contains(uid)) return nullptr;
   const auto [slot, added] = pods_.try_emplace(uid);
@@ -80,7 +88,10 @@ const PodState* ClusterState::put_pod(const cluster::Pod& pod, bool watched) {
   const Instant stamped = seconds_after(context_.now, -context_.seconds_since(start));
   if (!pod.node.empty() && (added || stamped + kClockSkew < state.bound_at))
     state.bound_at = stamped;
-  store(state, pod);
+  lowest_priority_ = std::min(lowest_priority_, pod.priority);
+  state.was_tried = state.was_tried || !watched || pod.unschedulable || pod.scheduler_failed;
+  state.planned_node = is_planned(state, pod) ? std::exchange(pod.nominated_node, {}) : "";
+  store(state, std::move(pod));
   return &state;
 }
 

@@ -26,8 +26,19 @@ class Preemptions {
     const auto found = all_.find(uid);
     return found == all_.end() ? nullptr : &found->second.first;
   }
+  /// The pods for which we have allowed victims so lately that their nominated nodes may not have
+  /// been seen yet.
+  [[nodiscard]] std::vector<std::string> fresh() const {
+    std::vector<std::string> uids;
+    for (const auto& [uid, each] : all_) {
+      if (!each.first.empty() && context_.now < each.second - kRemembered + kFresh)
+        uids.push_back(uid);
+    }
+    return uids;
+  }
 
  private:
+  static constexpr std::chrono::seconds kFresh{1};
   /// Long enough for the victims' usual grace period; past it, the pod's nominated node tells.
   static constexpr std::chrono::minutes kRemembered{1};
 

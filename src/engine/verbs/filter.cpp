@@ -63,6 +63,7 @@ class FilterCall {
 
   FilterReply answer() {
     const bool wants_gpus = !pod_.request.asks.empty();
+    if (auto reply = check_nomination()) return std::move(*reply);
     const cluster::Holding* held = parts_.cluster.ledger().holding(uid_);
     if (held != nullptr && held->state > HoldState::reserved)
       return wants_gpus ? only_node(held->node) : answer_only();
@@ -115,6 +116,26 @@ class FilterCall {
           !cluster::admits({}, {*cordon}, {.tolerations = pod_.constraints.tolerations}))
         each.verdict = {.refusal = Refusal::kept_for_another};
     }
+  }
+
+  /// Nothing unless the scheduler tries a nominated node that no longer stands. It will then go on
+  /// to look at all nodes, so the pod is not queued.
+  std::optional<FilterReply> check_nomination() {
+    Nominator& nominator = parts_.nominator;
+    if (!nominator.note_turn(pod_) || pod_.request.asks.empty()) return std::nullopt;
+    if (nodes_.size() != 1 || nodes_.front() != parts_.cluster.find(uid_)->planned_node) {
+      if (nominator.is_busy()) nominator.learn_from(pod_, offer());
+      return std::nullopt;
+    }
+    const cluster::Holding* held = parts_.cluster.ledger().holding(uid_);
+    if (held != nullptr ? held->state != HoldState::tentative : !nominator.is_on())
+      return std::nullopt;
+    judge();
+    const Candidate& only = candidates_.front();
+    if (held != nullptr && held->node == nodes_.front() && !only.verdict.refusal && !only.contested)
+      return std::nullopt;
+    parts_.cluster.release(uid_);
+    return FilterReply{.refused = {{0, only.verdict.refusal.value_or(Refusal::kept_for_another)}}};
   }
 
   FilterReply come_again() {
@@ -177,7 +198,8 @@ class FilterCall {
     return wait_until(asked_ + kWaitForVictims, "waiting for preempted pods to release their GPUs");
   }
 
-  /// Holds the best node for the pod and, on the fast path, answers with that node alone.
+  /// Holds the best node for the pod. On the fast path, and if other pods are to be planned around
+  /// that hold, it answers with that node alone.
   void hold(const Candidate& best, FilterReply& reply) {
     if (best.entry == nullptr || best.contested) return;
     const Instant now = parts_.context.now;
@@ -189,7 +211,8 @@ class FilterCall {
     const bool scheduler_may_differ = pod_.has_preferences || best.entry->state.node->soft_taint;
     if (scheduler_may_differ && reply.passed.size() > 1)
       parts_.awaited_bind = {uid_, now + kWaitForBind};
-    if (parts_.context.options->fast_path && !scheduler_may_differ && !pod_.request.asks.empty())
+    const bool is_final = parts_.context.options->fast_path || parts_.nominator.is_busy();
+    if (is_final && !scheduler_may_differ && !pod_.request.asks.empty())
       reply = {.passed = {static_cast<std::size_t>(&best - candidates_.data())}};
   }
 
@@ -219,12 +242,15 @@ Requester Engine::Parts::requester_for(const Pod& pod) const {
   if (reservations.empty()) return {pod.ref.uid};
   const JobPtr job = queue.job_of(pod.ref.uid);
   Requester requester = quotas.requester_now(job ? *job : *queue.as_lone_job(pod));
-  if (!cluster.in_gang(pod)) requester.nominated_node = pod.nominated_node;
+  const PodState* state = cluster.find(pod.ref.uid);
+  if (!cluster.in_gang(pod))
+    requester.nominated_node = (state != nullptr ? *state->pod : pod).nominated_node;
   return requester;
 }
 
 void Engine::Parts::refuse(const std::string& uid, Offer offer) {
   holds.forget(uid);
+  nominator.forget(uid);
   cluster.release(uid);
   const Pod& pod = cluster.pod(uid);
   if (needs_queue(pod) && !pod.terminating) queue.add(uid, std::move(offer), true);
@@ -246,6 +272,11 @@ FilterReply Engine::filter(const Pod& given, NodeNames nodes, Instant asked, Ins
   FilterCall call(parts, pod, nodes, asked);
   const bool is_going = state == nullptr || (state->pod->terminating && state->pod->node.empty());
   return is_going ? call.answer_only() : call.answer();
+}
+
+std::optional<Instant> Engine::nominate_next(Instant asked, Instant now) {
+  parts_->context.now = now;
+  return parts_->nominator.step(asked);
 }
 
 std::vector<std::size_t> Engine::prioritize(const Pod& given, NodeNames nodes) const {

@@ -52,7 +52,7 @@ bool fits_without(const Engine::Parts& parts, const Subject& subject, const Entr
 bool awaits_victims(const Engine::Parts& parts, const Subject& subject,
                     std::span<const Candidate> candidates) {
   const Victims* allowed = parts.preemptions.find(subject.pod.ref.uid);
-  const std::string& nominated = subject.pod.nominated_node;
+  const std::string& nominated = parts.cluster.pod(subject.pod.ref.uid).nominated_node;
   if ((allowed == nullptr && nominated.empty()) || subject.policy.refusal) return false;
   return std::ranges::any_of(candidates, [&](const Candidate& candidate) {
     if (candidate.entry == nullptr) return false;
@@ -74,6 +74,8 @@ Deferred<Victims> Engine::begin_preempt(const cluster::Pod& given, const Victims
   parts.context.now = now;
   const PodState* state = parts.track(pod, false);
   parts.note_scheduler(pod);
+  parts.nominator.release(uid);
+  parts.nominator.note_turn(pod);
   const bool wants_gpus = !pod.request.asks.empty();
   // A gang's victims are chosen for all of its members at once, and a pod that has room has its
   // own.
@@ -101,12 +103,15 @@ void Engine::finish_preempt(const std::string& uid, const Victims& proposed, con
                             Instant now) {
   Parts& parts = *parts_;
   parts.context.now = now;
-  if (!allowed.empty()) return parts.preemptions.put(uid, allowed);
+  const PodState* state = parts.cluster.find(uid);
+  if (!allowed.empty()) {
+    if (state != nullptr) parts.cluster.note_victims(uid);
+    return parts.preemptions.put(uid, allowed);
+  }
   const Victims* earlier = parts.preemptions.find(uid);
   if (earlier == nullptr) return;
   if (earlier->empty()) parts.preemptions.remove(uid);
   parts.planning.note_change();
-  const PodState* state = parts.cluster.find(uid);
   const cluster::Holding* held = parts.cluster.ledger().holding(uid);
   if (state == nullptr || state->pod->request.asks.empty() ||
       (held != nullptr && held->state != cluster::HoldState::tentative))

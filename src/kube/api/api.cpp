@@ -62,6 +62,18 @@ base::HttpRequest touch_pod_request(const cluster::PodRef& pod, std::string_view
   return metadata_patch(pod_path(pod), {{"annotations", {{kRetryAnnotation, stamp}}}});
 }
 
+base::HttpRequest nomination_request(const engine::Nominate& nomination) {
+  const auto set = [](const char* path, const std::string& value) {
+    return Json{{"op", "add"}, {"path", path}, {"value", value}};
+  };
+  // Of the kinds of patch, this costs the API server least.
+  return {.method = "PATCH",
+          .path = pod_path(nomination.pod) + "/status?fieldValidation=Ignore",
+          .body = dump(Json::array({set("/metadata/resourceVersion", nomination.version),
+                                    set("/status/nominatedNodeName", nomination.node)})),
+          .content_type = "application/json-patch+json"};
+}
+
 base::HttpRequest get_node_request(std::string_view node) { return {.path = node_path(node)}; }
 
 base::HttpRequest annotate_node_request(std::string_view node,

@@ -38,7 +38,9 @@ constexpr std::array kCounters{
     CounterSpec{
         "slicefit_allocations_total", "result",
         "Allocations of DRA claims: changed, kept or denied; or cleared, as no pod had them."},
-    CounterSpec{"slicefit_idle_checks_total", "result", "Looks at Prometheus for idle pods."}};
+    CounterSpec{"slicefit_idle_checks_total", "result", "Looks at Prometheus for idle pods."},
+    CounterSpec{"slicefit_nominations_total", "result",
+                "Writes of a pod's nominated node: done, withdrawn, outdated or failed."}};
 
 }  // namespace
 

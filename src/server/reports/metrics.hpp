@@ -27,7 +27,8 @@ class Metrics {
     drift,
     rankings,
     allocations,
-    idle_checks
+    idle_checks,
+    nominations
   };
 
   Metrics();

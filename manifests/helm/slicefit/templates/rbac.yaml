@@ -36,6 +36,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, patch]
+  # To nominate nodes for the pods of a burst.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction, events]
     verbs: [create]
