@@ -1,6 +1,7 @@
 #include "modules.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "slicefit/base/text.hpp"
 
@@ -78,6 +79,17 @@ std::vector<std::string> choices_of(const std::string& pattern) {
   return choices;
 }
 
+/// A wildcard right after a layer's number also stands for more digits: `layers.1*` has layer 12.
+std::string with_longer_numbers(std::string pattern) {
+  const std::size_t layers = pattern.find("layers");
+  const std::size_t number = pattern.find_first_not_of("\\.", layers + std::strlen("layers"));
+  const std::size_t end = pattern.find_first_not_of("0123456789", number);
+  if (layers == std::string::npos || end == std::string::npos || end == number ||
+      !pattern.substr(end).starts_with(pattern.starts_with("re:") ? ".*" : "*"))
+    return pattern;
+  return pattern.insert(end, "(.|[0-9]|[0-9][0-9])");
+}
+
 }  // namespace
 
 const std::vector<Part>& matrices_of_layers() {
@@ -90,7 +102,7 @@ const std::vector<Part>& matrices_of_layers() {
 std::optional<std::vector<Module>> modules_named(std::string_view name) {
   constexpr int kMostSteps = 2'000;
   constexpr std::size_t kLongest = 1'000;
-  std::vector<std::string> open{base::lower(name)};
+  std::vector<std::string> open{with_longer_numbers(base::lower(name))};
   std::erase(open.front(), '\\');
   if (name.size() > kLongest || name.find("(?!") != std::string_view::npos ||
       name.find("(?<!") != std::string_view::npos)

@@ -221,6 +221,21 @@ TEST_CASE("what a checkpoint leaves unquantised is never counted small") {
                 "mixed precision");
 }
 
+TEST_CASE("a wildcard after a layer's number stands for further digits too") {
+  const auto bits = [](const std::string& pattern) {
+    return parse_model(R"({"model_type":"llama","num_hidden_layers":22,"hidden_size":64,
+        "intermediate_size":128,"num_attention_heads":4,"vocab_size":100,
+        "max_position_embeddings":1024,"quantization_config":{"quant_method":"fp8","ignore":[")" +
+                           pattern + "\"]}}",
+                       "deep")
+        .quantisation.bits[Part::dense];
+  };
+  for (const char* eleven_layers : {"model.layers.1*", "re:model.layers.1.*"})
+    CHECK(bits(eleven_layers) == Approx(8 + 8 * 11.0 / 22));
+  for (const char* one_layer : {"model.layers.1.*", R"(re:model\\.layers\\.1\\..*)"})
+    CHECK(bits(one_layer) == Approx(8 + 8 * 1.0 / 22));
+}
+
 TEST_CASE("any pattern of modules gives a size or an error") {
   rc::prop("between the format's bits and 16", [] {
     std::string pattern;
