@@ -12,11 +12,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scripts"))
 
-from harness import DATA, ROOT, SLICEFIT, replays  # noqa: E402
+from harness import DATA, ROOT, SLICEFIT, Json, families, replays  # noqa: E402
 
 PUBLISHED_TOLERANCE = 0.3
 LINK_COST_POINTS = 0.5
@@ -24,6 +25,8 @@ MEMORY_LIMIT_MIB = 200
 SCALE_LIMIT = 30
 QUEUE_SCALE_LIMIT = 15
 TIMED_RUNS = 9
+FAMILY_NODES = 64
+BASELINES = ("most-allocated", "first-fit", "best-fit", "fgd")
 
 # Each benchmark prints its table, and yields every target with whether it was met.
 Verdicts = Iterator[tuple[str, bool]]
@@ -59,6 +62,51 @@ def alibaba(_: Path, seeds: range) -> Verdicts:
         for policy, figure in theirs.items():
             yield f"{name}: {policy} as published", abs(mean[policy] -
                                                         figure) <= PUBLISHED_TOLERANCE
+
+
+def against_best(runs: list[Json], key: str, sign: int) -> tuple[str, bool]:
+    """slicefit's mean and the best baseline's, and whether it is behind by at most the larger of
+    their standard deviations. `sign` is 1 if more is better."""
+    values = {each["policy"]: [float(run[each["policy"]][key]) for run in runs]
+              for each in runs[0]["results"]}
+    ours = values.pop("slicefit")
+    best = max(values.values(), key=lambda each: sign * statistics.mean(each))
+    spread = max(map(statistics.stdev, (ours, best))) if len(runs) > 1 else 0
+    mine, theirs, digits = statistics.mean(ours), statistics.mean(best), 2 if sign > 0 else 0
+    return (f"{mine:.{digits}f} ({theirs:.{digits}f} ± {spread:.{digits}f})",
+            sign * (theirs - mine) <= spread)
+
+
+def sizes(folder: Path, seeds: range) -> Verdicts:
+    writers: dict[str, Callable[[int], Path]] = {
+        name: partial(families.write, folder, mix, FAMILY_NODES)
+        for name, mix in families.FAMILIES.items()}
+    for workload, nodes in (("mixed", 16), ("mixed", 64), ("mig", 64)):
+        writers[f"`{workload}`, {nodes} nodes"] = partial(
+            replays.generate, folder, "--workload", workload, "--node-count", nodes, "--seed")
+    header("Families of sizes: slicefit (the best baseline ± the seeds' spread)", "Family",
+           "Ceiling", "fgd", "Allocated, fill", "Cards needed, fill", "Allocated, churn",
+           "Cards needed, churn")
+    distances: dict[str, list[float]] = {"fgd": [], "slicefit": []}
+    full = "allocated_percent_at_full_load"
+    for name, write in writers.items():
+        policies = ",".join([*BASELINES, *([] if name in families.FAMILIES else ["mfi"]), "slicefit"])
+        fills, churns = [], []
+        for seed in seeds:
+            common = [*replays.trace(write(seed)), "--policy", policies]
+            fills.append(replays.replay(*common, "--load", 1, "--seed", seed))
+            churns.append(replays.replay(*common, "--mode", "churn", "--warm-up", 0.2))
+        cells = [against_best(fills, full, 1), against_best(fills, "cards_needed", -1),
+                 against_best(churns, "allocated_percent", 1),
+                 against_best(churns, "cards_needed", -1)]
+        row(name, statistics.mean(float(run["ceiling_percent"]) for run in fills),
+            statistics.mean(float(run["fgd"][full]) for run in fills), *(text for text, _ in cells))
+        for policy, each in distances.items():
+            each += (max(0, run["ceiling_percent"] - run[policy][full]) for run in fills)
+        yield f"{name}: not behind", all(is_level for _, is_level in cells)
+    fgd, ours = map(statistics.mean, distances.values())
+    print(f"\nMean distance to the ceiling: slicefit {ours:.2f}, fgd {fgd:.2f}")
+    yield "half of fgd's distance to the ceiling", ours <= fgd / 2
 
 
 def freeing(_: Path, seeds: range) -> Verdicts:
@@ -178,7 +226,7 @@ def overload(folder: Path, seeds: range) -> Verdicts:
 
 BENCHMARKS: dict[str, Callable[[Path, range], Verdicts]] = {
     each.__name__: each
-    for each in (alibaba, freeing, mig, layouts, links, queues, speed, overload)}
+    for each in (alibaba, sizes, freeing, mig, layouts, links, queues, speed, overload)}
 
 
 def main() -> int:

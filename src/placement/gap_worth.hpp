@@ -15,15 +15,19 @@ class GapWorth {
   [[nodiscard]] double usable(int free_milli) const {
     return usable_[static_cast<std::size_t>(free_milli)];
   }
-  /// The same, with a slight liking for one wide gap over two narrow ones.
-  [[nodiscard]] double worth(int free_milli) const;
+  /// The same, but less for a gap that has to wait for a rare size.
+  [[nodiscard]] double worth(int free_milli) const {
+    return worth_[static_cast<std::size_t>(free_milli)];
+  }
 
   /// True if this other mix is so close to ours that solving for it would change nothing.
   [[nodiscard]] bool suits(const SizeMix& mix) const;
 
  private:
   SizeMix shares_;
+  double pods_;
   std::vector<double> usable_;
+  std::vector<double> worth_;
 };
 
 }  // namespace slicefit::placement

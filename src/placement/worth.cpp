@@ -105,9 +105,10 @@ double WorthObjective::drained_node_worth(const cluster::Node& node) const {
 double WorthObjective::whole_node_worth(const cluster::Node& node, const Rest& rest) const {
   if (rest.tenants > 0 && prices_->turnover() == 0) return 0;
   const std::size_t cards = node.cards.size();
-  if (cards < 2 || is_cut_up(node.cards.front())) {
-    return 0;
-  }
+  if (cards < 2) return 0;
+  // No pod needs all of such a node, but an empty one can be given back.
+  if (is_cut_up(node.cards.front()))
+    return rest.tenants == 0 ? weights_.whole_node * kLastingBelief : 0;
   const double large_pods = prices_->pods_needing(cards);
   const double free = in_cards(rest.cards.free_micro) / static_cast<double>(cards);
   // With n pods of like lifetimes, a node is empty for 1 / (n + 1) of the next lifetime.
