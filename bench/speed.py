@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times filter plus prioritize on part-filled nodes, beside an echo server on the same library.
 
-Exits 1 past 3 times the echo's median or 10 times its p99. docs/benchmarks.md gives the method.
+Exits 1 past 2 times the echo's median or 10 times its p99. docs/benchmarks.md gives the method.
 """
 
 import argparse
@@ -99,7 +99,7 @@ def main() -> int:
 
     print("| | slicefit, ms | Echo, ms | Ratio |\n|---|---|---|---|")
     met = True
-    for label, percentile, most in (("Median", 50, 3), ("p99", 99, 10)):
+    for label, percentile, most in (("Median", 50, 2), ("p99", 99, 10)):
         one, other = (statistics.quantiles(each, n=100)[percentile - 1] for each in (ours, theirs))
         print(f"| {label} | {one:.2f} | {other:.2f} | {one / other:.1f} |")
         met &= one <= most * other

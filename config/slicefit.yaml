@@ -1,4 +1,4 @@
-# Every key is optional. The values down to `fastPath` are the defaults; the rest are examples.
+# Every key is optional. The values down to `nominateFromNodes` are the defaults; the rest are examples.
 # `slicefit check-config` checks a file, and a running server picks up changes to it.
 version: 1
 
@@ -22,6 +22,10 @@ policy: pack
 # If true, filter answers with the best node alone for pods with no soft preference, which spares
 # the scheduler its own scoring.
 fastPath: false
+
+# From this many nodes on, the pods of a burst are nominated, which spares the scheduler its pass
+# over all nodes.
+nominateFromNodes: 300
 
 # By a pod's slicefit.io/class label: the isolations that it accepts, most wanted first.
 # minNodes spreads the replicas of each workload over at least that many nodes.

@@ -36,6 +36,7 @@ TEST_CASE("settings of version 1 are read whole") {
         engine::Options{{.fragmentation = 2, .topology = 0.5},
                         cluster::Policy::spread,
                         true,
+                        engine::Options().nominates_from_nodes,
                         {{{"online", {Isolation::mig, Isolation::whole}, false}},
                          {{"search", {"search", "lab"}, 8'000'000, 16'500'000}}}});
   const hardware::Catalogue catalogue(settings.cards);

@@ -20,7 +20,7 @@ constexpr auto kHoldPerPod = 20ms;
 /// A pod that the scheduler has passed by after this long is not in its queue.
 constexpr auto kSkippedAfter = 1s;
 constexpr auto kClosedFor = 30s;
-constexpr auto kRest = 1min;
+constexpr auto kRestAfterFailure = 1min;
 
 /// The scheduler preempts for no pod while a victim is still leaving its nominated node.
 bool has_leaving_victim(const Entry& entry) {
@@ -44,7 +44,7 @@ bool Nominator::is_on() const {
          uses_.cluster.ledger().entries().size() >= context_.options->nominates_from_nodes;
 }
 
-void Nominator::rest() { rests_until_ = context_.now + kRest; }
+void Nominator::rest() { rests_until_ = context_.now + kRestAfterFailure; }
 
 void Nominator::note(const PodState& state) {
   const cluster::Pod& pod = *state.pod;

@@ -25,7 +25,7 @@ void charge_by(const tenancy::PodPolicy& policy, Holding& holding) {
 
 /// The scheduler writes the node where it has preempted in one go with the pod's failure.
 bool is_planned(const PodState& state, const cluster::Pod& pod) {
-  if (!state.watched) return false;
+  if (!state.watched || !pod.node.empty()) return false;
   if (pod.never_preempts) return true;
   const bool has_failed = pod.unschedulable || pod.scheduler_failed;
   return !state.may_have_victims && (!has_failed || pod.nominated_node == state.planned_node);
