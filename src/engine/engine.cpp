@@ -69,8 +69,8 @@ void Engine::Parts::admit() {
 
 std::vector<Effect> Engine::run_cycle() {
   Parts& parts = *parts_;
-  // A burst has ten cycles for each pod, and ticks are enough.
-  if (!parts.nominator.is_busy()) review_run_times(parts);
+  // Not between ticks, where it would hold up the scheduler's calls.
+  if (parts.context.now == parts.ticked_at) review_run_times(parts);
   // Before all else, so that room which an event has freed is held before any other call can ask
   // for it.
   parts.admit();
@@ -106,7 +106,7 @@ void Engine::only_observe() { parts_->observes = true; }
 
 void Engine::tick(Instant now) {
   Parts& parts = *parts_;
-  parts.context.now = now;
+  parts.context.now = parts.ticked_at = now;
   // A pod may have outlived its hint since, which bears on the next that comes.
   review_run_times(parts);
   parts.holds.expire();

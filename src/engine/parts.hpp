@@ -52,6 +52,7 @@ struct Engine::Parts {
   /// The last pod filtered and until when, if kube-scheduler may well bind it elsewhere than we
   /// hold it.
   std::optional<std::pair<std::string, Instant>> awaited_bind{};
+  Instant ticked_at{};
   std::size_t cycles_unchecked = 0;
   /// By node: when a pod there, whose preemption we vetoed as too early, may be evicted.
   std::set<std::pair<Instant, std::size_t>> shield_ends{};

@@ -7,11 +7,16 @@ namespace slicefit::engine {
 const Candidate* best_of(std::span<const Candidate> candidates) {
   const Candidate* best = nullptr;
   RankKey least = ~RankKey{0};
+  double dearest = HUGE_VAL;  // Most nodes are ruled out by their cost alone, which is far quicker.
   for (const Candidate& each : candidates) {
-    if (each.verdict.refusal) continue;
+    if (each.verdict.refusal || (each.verdict.cost > dearest && !each.is_chosen)) continue;
     const RankKey key = rank_key(each);
-    if (key < least) best = &each;
-    least = std::min(least, key);
+    if (key >= least) continue;
+    best = &each;
+    least = key;
+    if (!each.contested && !each.borrowed && !each.crowded && !each.hot)
+      dearest = each.verdict.cost < kLargestCost ? std::max(each.verdict.cost, -kLargestCost) + 2e-9
+                                                 : HUGE_VAL;
   }
   return best;
 }

@@ -28,28 +28,27 @@ struct Candidate {
 /// Lower is better. Its lowest `kSpareBits` are 0.
 using RankKey = __uint128_t;
 inline constexpr int kSpareBits = 18;
+/// Costs are told apart up to this many cards, and down to a billionth of one.
+inline constexpr double kLargestCost = 2e5;
 
 /// The one order of ranking: fitting, uncontested, not borrowed, not crowded, not hot, chosen,
 /// cheaper, fuller, in a fuller domain, seen earlier. It is packed into a number, which can be
 /// sorted without branches.
-[[nodiscard]] inline RankKey rank_key(const Candidate& each) {
-  RankKey key = 0;
-  const auto append = [&](std::int64_t value, int bits) {
-    key = key << bits | static_cast<std::uint64_t>(
-                            std::clamp<std::int64_t>(value, 0, (std::int64_t{1} << bits) - 1));
+[[nodiscard, gnu::always_inline]] inline RankKey rank_key(const Candidate& each) {
+  const auto field = [](std::int64_t value, int bits) {
+    return static_cast<std::uint64_t>(
+        std::clamp<std::int64_t>(value, 0, (std::int64_t{1} << bits) - 1));
   };
-  append((each.verdict.refusal ? 16 : 0) | (each.contested ? 8 : 0) | (each.borrowed ? 4 : 0) |
-             (each.crowded ? 2 : 0) | (each.hot ? 1 : 0),
-         5);
-  append(each.is_chosen ? 0 : 1, 1);
-  const double nano_cards = std::clamp(each.verdict.cost, -2e5, 2e5) * 1e9;
-  append(static_cast<std::int64_t>(nano_cards + std::copysign(0.5, nano_cards)) +
-             (std::int64_t{1} << 48),
-         49);
-  append(each.verdict.left_micro, 27);
-  append(each.leaf_rank, 8);
-  append(each.order, 20);
-  return key << kSpareBits;
+  const std::uint64_t drawbacks = (each.verdict.refusal ? 32U : 0U) | (each.contested ? 16U : 0U) |
+                                  (each.borrowed ? 8U : 0U) | (each.crowded ? 4U : 0U) |
+                                  (each.hot ? 2U : 0U) | (each.is_chosen ? 0U : 1U);
+  const double nano_cards = std::clamp(each.verdict.cost, -kLargestCost, kLargestCost) * 1e9;
+  const auto cost = static_cast<std::uint64_t>(
+      static_cast<std::int64_t>(nano_cards + std::copysign(0.5, nano_cards)) +
+      (std::int64_t{1} << 48));
+  const std::uint64_t ties = field(each.verdict.left_micro, 27) << 28 |
+                             std::uint64_t{each.leaf_rank} << 20 | field(each.order, 20);
+  return (RankKey{drawbacks << 49 | cost} << 55 | ties) << kSpareBits;
 }
 
 /// Null if none fits.
