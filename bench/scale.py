@@ -203,6 +203,7 @@ def main() -> int:
         for nodes in sizes:
             new = names[made:nodes]
             made = nodes
+            plane.api.close()  # The server has ended the connections that were idle.
             in_parallel(lambda at: plane.api.call("POST", NODES, work.node(new[at])), len(new))
             if what == "throughput":
                 results += throughput(plane, names[:nodes], nodes == sizes[-1])

@@ -7,6 +7,7 @@ docs/benchmarks.md gives the method.
 import argparse
 import http.client
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -29,6 +30,8 @@ LONGEST_FILTER_MS = 100
 LONGEST_PLAN_SECONDS = 1
 IDLE_PERCENT = 2
 IDLE_SECONDS = 20
+LONGEST_BACK_OFF_SECONDS = 10
+QUIET_TRIES = 4
 PROBE_PAUSE = 0.02
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
@@ -95,7 +98,17 @@ class Stage:
                 done.set()
             prober.result()
 
+    def activity(self) -> list[str]:
+        return re.findall(r"^slicefit_(?:calls|wakes)_total.*",
+                          self.extender.request("GET", "/metrics")[1], re.M)
+
     def idle_percent(self) -> float:
+        """From when the scheduler's retries and slicefit's wake-ups have stopped."""
+        seen = None
+        for _ in range(QUIET_TRIES):
+            if seen == (seen := self.activity()):
+                break
+            time.sleep(LONGEST_BACK_OFF_SECONDS)
         before = self.extender.process.cpu_seconds()
         time.sleep(IDLE_SECONDS)
         return 100 * (self.extender.process.cpu_seconds() - before) / IDLE_SECONDS
