@@ -64,7 +64,10 @@ class Trial:
         self.numbers = itertools.count()
         for name in NODE_NAMES:
             plane.api.call("POST", NODES, work.node(name))
-        self.replicas = [Replica(plane, host, "--audit-every", "1m") for host in ("one", "two")]
+        settings = plane.folder / "settings.yaml"
+        settings.write_text("nominateFromNodes: 0\n")
+        self.replicas = [Replica(plane, host, "--audit-every", "1m", "--config", str(settings))
+                         for host in ("one", "two")]
 
     def active(self) -> Replica:
         def look() -> list[Replica]:
