@@ -71,7 +71,7 @@ def against_best(runs: list[Json], key: str, sign: int) -> tuple[str, bool]:
               for each in runs[0]["results"]}
     ours = values.pop("slicefit")
     best = max(values.values(), key=lambda each: sign * statistics.mean(each))
-    spread = max(map(statistics.stdev, (ours, best))) if len(runs) > 1 else 0
+    spread = max(statistics.stdev(ours), statistics.stdev(best)) if len(runs) > 1 else 0
     mine, theirs, digits = statistics.mean(ours), statistics.mean(best), 2 if sign > 0 else 0
     return (f"{mine:.{digits}f} ({theirs:.{digits}f} ± {spread:.{digits}f})",
             sign * (theirs - mine) <= spread)
@@ -90,7 +90,8 @@ def sizes(folder: Path, seeds: range) -> Verdicts:
     distances: dict[str, list[float]] = {"fgd": [], "slicefit": []}
     full = "allocated_percent_at_full_load"
     for name, write in writers.items():
-        policies = ",".join([*BASELINES, *([] if name in families.FAMILIES else ["mfi"]), "slicefit"])
+        for_mig = [] if name in families.FAMILIES else ["mfi"]
+        policies = ",".join([*BASELINES, *for_mig, "slicefit"])
         fills, churns = [], []
         for seed in seeds:
             common = [*replays.trace(write(seed)), "--policy", policies]
@@ -104,7 +105,7 @@ def sizes(folder: Path, seeds: range) -> Verdicts:
         for policy, each in distances.items():
             each += (max(0, run["ceiling_percent"] - run[policy][full]) for run in fills)
         yield f"{name}: not behind", all(is_level for _, is_level in cells)
-    fgd, ours = map(statistics.mean, distances.values())
+    fgd, ours = (statistics.mean(each) for each in distances.values())
     print(f"\nMean distance to the ceiling: slicefit {ours:.2f}, fgd {fgd:.2f}")
     yield "half of fgd's distance to the ceiling", ours <= fgd / 2
 

@@ -1,4 +1,5 @@
-# Every key is optional. The values down to `nominateFromNodes` are the defaults; the rest are examples.
+# Every key is optional. The values down to `nominateFromNodes` are the defaults; the rest are
+# examples.
 # `slicefit check-config` checks a file, and a running server picks up changes to it.
 version: 1
 

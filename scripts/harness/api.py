@@ -58,8 +58,8 @@ class Api:
         def follow(version: str) -> Iterator[Json]:
             while True:
                 with contextlib.closing(self.connect()) as connection:
-                    connection.request("GET", f"{path}?watch=true&resourceVersion={version}&{query}",
-                                       headers=self.headers)
+                    url = f"{path}?watch=true&resourceVersion={version}&{query}"
+                    connection.request("GET", url, headers=self.headers)
                     for line in connection.getresponse():
                         changed = json.loads(line)["object"]
                         version = changed["metadata"]["resourceVersion"]

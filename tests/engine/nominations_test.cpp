@@ -189,6 +189,25 @@ TEST_CASE("a scheduler that takes the pods in another order soon finds them nomi
   CHECK(burst.full_passes <= 4);
 }
 
+TEST_CASE("another scheduler's pods are not nominated") {
+  Burst burst({"a,8,A30"});
+  for (const std::string name : {"first", "foreign", "second"}) {
+    Pod made = work(name, whole());
+    made.scheduler = name == "foreign" ? "other" : "slicefit";
+    burst.create(made);
+  }
+  burst.schedule("first");
+  CHECK(burst.pods["foreign"].nominated_node.empty());
+  CHECK(burst.pods["second"].nominated_node == "a");
+  // A pod without GPUs does not say whose it is.
+  Pod third = work("third", whole());
+  third.scheduler = "slicefit";
+  burst.create(third);
+  burst.create(pod("plain", {}));
+  burst.schedule("plain");
+  CHECK(burst.pods["third"].nominated_node == "a");
+}
+
 TEST_CASE("after a write has failed, nobody is nominated for a minute") {
   Burst burst({"a,8,A30", "b,8,A30"});
   burst.create_ones({"p0", "p1", "p2"});

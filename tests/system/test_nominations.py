@@ -33,8 +33,8 @@ class Nominations(TeamsTest):
         return [self.bound(each["metadata"]["name"]) for each in pods]
 
     def counted(self, series):
-        found = re.findall(f"^{series}.* (\\d+)$", self.extender.request("GET", "/metrics")[1], re.M)
-        return sum(map(int, found))
+        metrics = self.extender.request("GET", "/metrics")[1]
+        return sum(map(int, re.findall(rf"^{series}.* (\d+)$", metrics, re.M)))
 
     def nominated(self):
         return self.counted('slicefit_nominations_total{result="done"')

@@ -92,7 +92,7 @@ void Nominator::unplan(std::map<Place, Nomination>::iterator planned) {
 }
 
 bool Nominator::note_turn(const cluster::Pod& pod) {
-  scheduler_ = pod.scheduler;
+  if (pod.may_want_gpus()) scheduler_ = pod.scheduler;
   const auto found = places_.find(pod.ref.uid);
   const bool is_first = found != places_.end();
   in_burst_ = is_first && planned_.contains(found->second);

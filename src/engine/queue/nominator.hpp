@@ -92,7 +92,7 @@ class Nominator {
   std::size_t window_ = kLeastWindow;  ///< How many pods are planned at a time.
   std::optional<Place> blocker_;
   std::map<Likeness, Closed> closed_;
-  std::string scheduler_;  ///< The one that called last.
+  std::string scheduler_;  ///< Of the last pod with GPUs that was asked about.
   bool in_burst_ = false;  ///< Its pod was planned, or one behind that is.
   Instant last_arrival_{};
   Instant rests_until_{};
