@@ -27,6 +27,7 @@ HELD_PER_NODE = 7
 CALLS = 2_000
 MOST_TIMES = 2
 SETTINGS = {
+    "nominateFromNodes": 1_000_000,  # No scheduler runs, so each call is to pass all nodes.
     "queue": {"reserveAfter": "5s"},
     "teams": [{"name": f"t{index}", "namespaces": ["default"],
                "guaranteed": {"gpus": HELD_PER_NODE * len(NODE_NAMES) // TEAMS}}
