@@ -22,7 +22,7 @@ from harness.audit import audit  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.feeder import Feeder  # noqa: E402
 
-TARGET_PERCENT = 96.0
+TARGET_PERCENT = 96.2
 MEMORY_LIMIT_MIB = 200
 # Pods in flight: enough to keep the scheduler busy, too few to show slicefit what is to come.
 WINDOW = 32

@@ -229,9 +229,6 @@ TEST_CASE("an idle engine plans nothing, however many pods wait") {
   CHECK(world.engine.next_deadline() > world.now + 20min);
 }
 
-}  // namespace
-}  // namespace slicefit::test
-
 TEST_CASE("victims that go before the nomination shows leave their room to the preemptor") {
   World world({"n1,2,A30,,stock"}, "{}");
   for (const char* name : {"a", "b", "small"}) world.start(work(name, whole()));
@@ -263,3 +260,6 @@ TEST_CASE("room goes to the pod for which the scheduler has preempted, and not t
   world.pass();
   CHECK(world.runs("younger"));
 }
+
+}  // namespace
+}  // namespace slicefit::test
