@@ -29,8 +29,8 @@ class World : public Driver {
   }
 
   void end(const std::string& name) {
-    pods.erase(name);
     engine.remove_pod(name, now);
+    pods.erase(name);  // Last, since `name` may be its key.
     collect();
   }
 
