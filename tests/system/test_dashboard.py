@@ -191,7 +191,7 @@ class Dashboard(FolderTest):
             return [each["key"] for each in figures if each["present"] != each["tried"]]
 
         self.assertEqual(changes("topology=0.3"), [])
-        self.assertNotEqual(changes("fragmentation=0&wholeNode=0&wholeCard=0&scarcity=20"), [])
+        self.assertNotEqual(changes("host=20&wholeNode=0"), [])
         for query in ("speed=1", "host=-1", "host=nan", "host=1x", "host="):
             self.assertEqual(self.extender.request("GET", f"/v1/replay?{query}")[0], 400, query)
 

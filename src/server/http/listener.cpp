@@ -59,7 +59,12 @@ class Buffer {
   bool append(std::string_view piece) {
     if (text.size() + piece.size() > kSmallBodyBytes) {
       counted_ += piece.size();
-      if ((total_ += piece.size()) > kMaxBufferedBytes) return false;
+      if ((total_ += piece.size()) > kMaxBufferedBytes) {
+        // Else the bodies that had room would be refused too, while this one is still being sent.
+        total_ -= std::exchange(counted_, 0);
+        std::string().swap(text);
+        return false;
+      }
     }
     text += piece;
     return true;
