@@ -208,6 +208,17 @@ TEST_CASE("another scheduler's pods are not nominated") {
   CHECK(burst.pods["third"].nominated_node == "a");
 }
 
+TEST_CASE("a late copy of a pod that has been bound is not planned") {
+  Burst burst({"a,8,A30"});
+  Pod bound = work("bound", whole());
+  bound.node = "a";
+  burst.engine.put_pod(bound, burst.now);
+  burst.create_ones({"first", "bound"});
+  burst.schedule("first");
+  CHECK(burst.pods["bound"].nominated_node.empty());
+  CHECK(burst.holdings() == 2);
+}
+
 TEST_CASE("after a write has failed, nobody is nominated for a minute") {
   Burst burst({"a,8,A30", "b,8,A30"});
   burst.create_ones({"p0", "p1", "p2"});

@@ -247,6 +247,19 @@ TEST_CASE("victims that go before the nomination shows leave their room to the p
   SECTION("it never does") { CHECK(world.wait(1s) == Names{"small"}); }
 }
 
+TEST_CASE("the scheduler gets no further victims while it is evicting the first ones") {
+  World world({"n1,3,A30,,stock"}, "{}");
+  for (const char* name : {"a", "b", "c"}) world.start(work(name, whole()));
+  const Pod urgent = work("urgent", whole(2), "", 5);
+  world.engine.put_pod(urgent, world.now);
+  REQUIRE(world.preempt(urgent, {{"n1", {"a", "b"}}}).size() == 1);
+  world.end("a");
+  CHECK(world.preempt(urgent, {{"n1", {"c"}}}).empty());
+  world.end("b");
+  CHECK(std::ranges::count(world.wait(), "urgent") > 0);
+  CHECK(world.evictions.empty());
+}
+
 TEST_CASE("room goes to the pod for which the scheduler has preempted, and not to an older one") {
   World world({"n1,1,A30,,stock", "n2,1,A30,,stock"}, "preemption: {byPriority: false}");
   for (const char* name : {"a", "b"}) world.start(work(name, whole()));

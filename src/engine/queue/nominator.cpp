@@ -50,7 +50,8 @@ void Nominator::note(const PodState& state) {
   const cluster::Pod& pod = *state.pod;
   const std::string& uid = pod.ref.uid;
   const bool takes_room = pod.may_want_gpus() || !pod.gang.name.empty();
-  if (takes_room && !state.was_tried && !pod.gated && !pod.terminating && !pod.lacks_a_claim()) {
+  const bool waits = pod.node.empty() && !pod.terminating && !pod.is_placeholder && !pod.is_claim;
+  if (takes_room && waits && !state.was_tried && !pod.gated && !pod.lacks_a_claim()) {
     if (!places_.try_emplace(uid, place_of(state)).second) return;
     unplanned_.insert(places_.at(uid));
     last_arrival_ = context_.now;

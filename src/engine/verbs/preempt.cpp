@@ -47,6 +47,17 @@ bool fits_without(const Engine::Parts& parts, const Subject& subject, const Entr
               .refusal;
 }
 
+/// The scheduler evicts in the background, and may try the pod again before its last victim has
+/// gone. It would then pick another.
+bool is_evicting_for(const Engine::Parts& parts, const cluster::Pod& pod) {
+  if (std::ranges::count(parts.preemptions.fresh(), pod.ref.uid) == 0) return false;
+  const auto has_gone = [&](const std::string& uid) { return parts.cluster.find(uid) == nullptr; };
+  return !pod.nominated_node.empty() ||
+         std::ranges::any_of(*parts.preemptions.find(pod.ref.uid), [&](const auto& each) {
+           return std::ranges::any_of(each.second, has_gone);
+         });
+}
+
 }  // namespace
 
 bool awaits_victims(const Engine::Parts& parts, const Subject& subject,
@@ -81,6 +92,7 @@ Deferred<Victims> Engine::begin_preempt(const cluster::Pod& given, const Victims
   // own.
   const bool is_provided_for =
       wants_gpus && (parts.cluster.in_gang(pod) || parts.holds.find(uid) != nullptr ||
+                     is_evicting_for(parts, pod) ||
                      parts.reservations.owners(Reservation::Reason::preemption).contains(uid));
   if (is_provided_for || (state != nullptr && (state->pod->terminating || state->follows_idle)))
     return [] { return Victims(); };
