@@ -214,9 +214,13 @@ std::size_t Engine::keep_only_pods(const std::unordered_set<std::string>& uids, 
   parts.context.now = now;
   std::vector<std::string> missing;
   for (const auto& [uid, state] : parts.cluster.pods()) {
-    if (!uids.contains(uid) && !state.pod->is_placeholder && !state.pod->is_claim &&
-        (state.watched || state.first_heard < listed)) {
+    if (uids.contains(uid) || state.pod->is_placeholder || state.pod->is_claim) continue;
+    const cluster::Holding* held = parts.cluster.ledger().holding(uid);
+    if (state.watched || state.first_heard < listed) {
       missing.push_back(uid);
+    } else if (held != nullptr && held->state == HoldState::bound) {
+      // It is newer than the list, or it came and went while that was made. No event will tell.
+      parts.effects.emplace_back(Settle{state.pod->ref});
     }
   }
   const auto holders = std::ranges::count_if(missing, [&](const std::string& uid) {

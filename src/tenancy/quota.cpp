@@ -96,7 +96,8 @@ QuotaLeft::QuotaLeft(const PodPolicy& policy, std::vector<Charges> used, cluster
   policy_ = &policy;
   used_ = std::move(used);
   if (takes_unpromised(policy)) {
-    if (unpromised_micro) unpromised_micro_ = *unpromised_micro + replacing.total().of().micro;
+    // A pod that leaves a shape frees room that is promised.
+    if (unpromised_micro) unpromised_micro_ = *unpromised_micro + replacing.plain.of().micro;
   } else if (!policy.preemptible) {
     pinned_ = std::move(pinned.add(replacing, -1));
   }

@@ -33,6 +33,61 @@ void fragment(World& world) {
   world.end("filler");
 }
 
+TEST_CASE(
+    "a pod with needs of its own is planned on a node that was cordoned when it was refused") {
+  World world({"n1,1,A30", "n2,1,A30"}, "{}");
+  REQUIRE(world.start(work("high", whole(), "", 9)) == "n1");
+  const cluster::NodePtr sound = world.engine.node("n2");
+  cluster::Node cordoned = *sound;
+  cordoned.taints = {{std::string(cluster::kCordonTaint), "", "NoSchedule"}};
+  world.engine.put_node(seal(std::move(cordoned)));
+  refused_unasked(world, work("waits", whole(), "", 5));
+  world.pass();
+  world.engine.put_node(sound);
+  REQUIRE(world.start(work("low", whole())) == "n2");
+  CHECK(world.pass() == Names{"low"});
+}
+
+TEST_CASE("a node on which the scheduler would preempt is known to suit the pod") {
+  World world({"n1,2,A30"}, "{}");
+  // Our watch is behind: the node is full to the scheduler, and empty to us.
+  refused_unasked(world, work("waits", whole(2), "", 5));
+  world.collect();
+  for (const char* name : {"g0", "g1"}) {
+    Pod low = work(name, whole());
+    low.gang = {.name = "default/g", .size = 2};
+    world.start(low);
+  }
+  REQUIRE(world.pass().empty());
+  CHECK(world.preempt(world.pods["waits"], {{"n1", {"g0", "g1"}}}).empty());
+  CHECK(world.pass() == Names{"g0", "g1"});
+}
+
+TEST_CASE("a node where room was held in vain is tried again after some minutes") {
+  World world({"n1,1,A30", "n2,1,A30"}, "{}");
+  REQUIRE(world.start(work("high", whole(), "", 9)) == "n1");
+  world.start(work("low", whole()));
+  refused_unasked(world, work("waits", whole(), "", 5));
+  world.pods.erase("waits");  // The scheduler is down.
+  CHECK(world.pass(40s) == Names{"low"});
+  REQUIRE(world.start(work("next", whole())) == "n2");
+  CHECK(world.pass(5min).empty());
+  CHECK(world.pass(1min) == Names{"next"});
+}
+
+TEST_CASE("a bound pod that no list or watch has shown is asked after") {
+  World world({"n1,1,A30"}, "{}");
+  const engine::Instant listed = world.now;
+  world.wait();
+  REQUIRE(world.run(work("brief", whole())) == "n1");
+  world.engine.keep_only_pods({}, listed, world.now);
+  world.collect();
+  CHECK(world.holdings() == 1);
+  REQUIRE(world.settles.size() == 1);
+  world.engine.settled(world.settles.front(), std::nullopt, world.now);
+  CHECK(world.holdings() == 0);
+}
+
 TEST_CASE("a guaranteed shape adds to the amounts") {
   World world({"n1,8,A30", "n2,8,A30", "n3,8,A30", "n4,8,A30"},
               two_teams("guaranteed: {gpus: 16, shapes: [{gpus: 8}]}"));

@@ -47,6 +47,19 @@ TEST_CASE("an idle pod gives up its part of the guarantee to another that cannot
   CHECK(world.runs("waits"));
 }
 
+TEST_CASE("an idle pod's place in a shape is of no use to a pod of another shape") {
+  World world({"n1,2,A30", "n2,2,A30"}, R"(
+classes: {notebook: {reclaimIdleAfter: 1m, preemptible: false}}
+teams: [{name: a, namespaces: [default], guaranteed: {shapes: [{gpus: 2}]}},
+        {name: b, namespaces: [default], guaranteed: {gpus: 2}}]
+)");
+  REQUIRE_FALSE(world.start(notebook("idle", 2)).empty());
+  CHECK(world.start(notebook("waits")).empty());
+  world.pass(61s);
+  world.engine.set_idle({{"default/idle", {1h, 2}}}, world.now);
+  CHECK(world.pass().empty());
+}
+
 TEST_CASE("a pod is idle only if all its cards were measured so for long enough") {
   World world({"n1,2,A30"}, kNotebooks);
   world.start(notebook("idle", 2));

@@ -116,7 +116,7 @@ TEST_CASE("no pod is planned past one whose place only the scheduler can tell") 
   SECTION("a gang") { special.gang = {.name = "default/g", .size = 2}; }
   SECTION("it may preempt") {
     special = work("special", whole(16));
-    burst.create(work("low", whole(), "", -1));
+    burst.start(work("low", whole(), "", -1));
   }
   burst.create_ones({"first", "second"});
   burst.create(special);
@@ -125,6 +125,17 @@ TEST_CASE("no pod is planned past one whose place only the scheduler can tell") 
   CHECK(burst.pods["second"].nominated_node == "a");
   CHECK(burst.pods["special"].nominated_node.empty());
   CHECK(burst.pods["last"].nominated_node.empty());
+}
+
+TEST_CASE("pods are planned past one that fits nowhere and outranks no running pod") {
+  Burst burst({"a,8,A30", "b,8,A30"});
+  burst.start(work("low", whole(), "", -1));
+  burst.end("low");
+  burst.create_ones({"first"});
+  burst.create(work("huge", whole(16)));
+  burst.create_ones({"last"});
+  burst.schedule("first");
+  CHECK(burst.pods["last"].nominated_node == "a");
 }
 
 TEST_CASE("a node that the scheduler rules out costs one pass, for all the pods planned there") {

@@ -72,6 +72,23 @@ TEST_CASE("while another team is owed cards, priority does not turn a guarantee 
   CHECK(world.pass(10s).empty());
 }
 
+TEST_CASE("a job that is too large for the guarantee leaves it to the team's others") {
+  World world({"n1,2,A30", "n2,2,A30"}, two_teams("guaranteed: {gpus: 1}"));
+  world.start(work("small", whole(), "b"));
+  world.start(work("large", whole(2), "b", 5));
+  // It could evict two large ones, from which the small one would then reclaim.
+  for (const char* name : {"g0", "g1"}) {
+    Pod rival = member(name, 2, "g", 2, "a");
+    rival.priority = 9;
+    world.start(rival);
+  }
+  CHECK(world.pass().empty());
+  world.start(work("second", whole(2), "b", 5));
+  CHECK(world.pass(10s).empty());
+  for (const char* name : {"g0", "g1"}) world.end(name);
+  CHECK(world.pass() == Names{"small"});
+}
+
 TEST_CASE("a gang's member is made again on a node that another pod has reserved") {
   World world({"n1,8,A30"}, kSoon);
   for (const char* name : {"g0", "g1"}) world.start(member(name, 4, "g", 2));

@@ -26,9 +26,11 @@ class History {
  public:
   History(std::uint64_t seed, Bug bug, bool trace) : world_{replay::Random(seed), bug, trace} {
     world_.loses_events = world_.chance(50);
+    // These go by the seed. A further draw would change every history, also those that are tests.
     world_.is_timed = seed % 4 == 2;
     world_.has_claims = seed % 8 > 5;
     world_.is_fleet = seed % 7 == 3 || seed % 7 == 5;
+    if (seed % 5 < 3) world_.options.nominates_from_nodes = 0;
     if (world_.has_claims)
       world_.api.set_view([this](cluster::Pod& pod) { make_plain(world_, pod); });
     set_up_platform(world_);

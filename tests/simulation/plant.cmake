@@ -24,7 +24,7 @@ endfunction()
 plant(entitles-by-member quotas/quotas.cpp
   "charges_on(members, form)" "charges_on({members.data(), 1}, form)")
 plant(entitles-by-member plans/eviction_rules.cpp
-  "within_guarantee(*team, left_of(*team, victims), more)" "true")
+  "within_guarantee(*team, (this->*use)(*team, victims), more)" "true")
 plant(bars-repairs reservations/reservation.cpp "!requester.rank.repairs_nothing" "false")
 plant(keeps-reservation queue/planning.cpp "job && job->may_be_planned()" "job != nullptr")
 

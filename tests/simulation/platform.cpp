@@ -82,7 +82,6 @@ void draw_settings(World& world, bool has_teams, bool has_limit) {
   options.min_run_time = world.one_of({0s, 0s, 5s});
   options.defrags_by_itself = world.chance(30);
   world.options.fast_path = world.chance(30);
-  if (world.chance(60)) world.options.nominates_from_nodes = 0;
   if (world.is_timed) {
     options.orders_by_run_time = world.chance(80);
     options.backfill = world.chance(80) ? tenancy::Backfill::estimates : tenancy::Backfill::limits;

@@ -92,8 +92,8 @@ struct Nominate {
 /// Effect: change a DeviceClass, so that kube-scheduler tries the pods that wait for devices again.
 struct WakeClaims {};
 
-/// Effect: learn the fate of a Binding by changing the pod and reading it back in one write.
-/// Answer with `Engine::settled`.
+/// Effect: learn the fate of a Binding, or of a pod that no watch has shown, by changing the pod
+/// and reading it back in one write. Answer with `Engine::settled`.
 struct Settle {
   cluster::PodRef pod;
   std::uint64_t attempt = 0;

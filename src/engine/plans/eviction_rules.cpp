@@ -96,12 +96,16 @@ bool EvictionRules::is_on_own_guarantee(const Victim& victim) const {
          });
 }
 
+Tally EvictionRules::charge_to(const tenancy::Team& team, const Victim& victim) const {
+  return Tally().add(team.is_department ? "" : trial().tenant(victim).shape,
+                     trial().charges(victim));
+}
+
 Tally EvictionRules::left_of(const tenancy::Team& team, const VictimSet& victims) {
   Tally left = trial().account(team.name).staying;
   for (const Victim& each : victims) {
-    const Tenant& tenant = trial().tenant(each);
-    if (trial().options().is_under(tenant.team, team))
-      left.add(team.is_department ? "" : tenant.shape, trial().charges(each), -1);
+    if (trial().options().is_under(trial().tenant(each).team, team))
+      left.add(charge_to(team, each), -1);
   }
   return left;
 }
@@ -183,15 +187,16 @@ bool EvictionRules::may_leave(const Victim& victim) {
   return pod->gang.size > 1 || all_borrow({victim});
 }
 
-std::size_t EvictionRules::level_of(const Tally& more, const VictimSet& victims) {
+std::size_t EvictionRules::level_of(const Tally& more, const VictimSet& victims, Use use) {
   const auto found = std::ranges::find_if(lineage_, [&](const tenancy::Team* team) {
-    return within_guarantee(*team, left_of(*team, victims), more);
+    return within_guarantee(*team, (this->*use)(*team, victims), more);
   });
   return static_cast<std::size_t>(found - lineage_.begin());
 }
 
 std::size_t EvictionRules::entitled_level(const Tally& more, const VictimSet& victims) {
-  return entitled_ ? std::max(level_, level_of(more, victims)) : lineage_.size();
+  return entitled_ ? std::max(level_, level_of(more, victims, &EvictionRules::left_of))
+                   : lineage_.size();
 }
 
 std::size_t EvictionRules::level_needed(const Victim& victim) const {
@@ -217,10 +222,42 @@ bool EvictionRules::has_claimant() {
   return *has_claimant_;
 }
 
+const EvictionRules::TooLarge& EvictionRules::too_large_for(const tenancy::Team& team) {
+  const auto [slot, is_new] = too_large_.try_emplace(&team);
+  if (!is_new) return slot->second;
+  std::unordered_map<std::string_view, TooLarge> jobs;
+  trial().each_node({}, [&](const NodeSnapshot& node) {
+    for (std::size_t at = 0; at < node.tenants.size(); ++at) {
+      const Tenant& tenant = node.tenants[at];
+      if (tenant.leaving || trial().is_gone(tenant) || tenant.pinned ||
+          !trial().options().is_under(tenant.team, team))
+        continue;
+      TooLarge& job = jobs[tenant.pod->gang.size > 1 ? tenant.pod->gang.name : tenant.uid()];
+      job.use.add(charge_to(team, Trial::victim(node, at)));
+      job.pods.insert(&tenant);
+    }
+  });
+  for (auto& [name, job] : jobs) {
+    if (within_guarantee(team, {}, job.use)) continue;
+    slot->second.use.add(job.use);
+    slot->second.pods.merge(job.pods);
+  }
+  return slot->second;
+}
+
+Tally EvictionRules::lasting_use(const tenancy::Team& team, const VictimSet& victims) {
+  const TooLarge& too_large = too_large_for(team);
+  VictimSet others = victims;
+  std::erase_if(others,
+                [&](const Victim& each) { return too_large.pods.contains(&trial().tenant(each)); });
+  return left_of(team, others).add(too_large.use, -1);
+}
+
 std::size_t EvictionRules::level_taken(const VictimSet& victims) {
   if (lineage_.empty() || !has_claimant()) return kAny;
   for (std::size_t level = 0; level < lineage_.size(); ++level) {
-    const Tally left = left_of(*lineage_[level], victims);
+    if (!has_guarantee(*lineage_[level])) continue;
+    const Tally left = lasting_use(*lineage_[level], victims);
     const bool is_taken = std::ranges::any_of(victims, [&](const Victim& each) {
       const Tenant& tenant = trial().tenant(each);
       return !yields_as_idle(tenant) && shared_level(tenant) <= level &&
@@ -235,7 +272,9 @@ std::size_t EvictionRules::level_taken(const VictimSet& victims) {
 bool EvictionRules::allows(const Tally& more, const VictimSet& victims) {
   const std::size_t level = entitled_level(more, victims);
   const std::size_t taken = std::min(taken_, level_taken(victims));
-  if (level >= needed_ || (taken != kAny && level_of(more, victims) > taken)) return false;
+  if (level >= needed_ ||
+      (taken != kAny && level_of(more, victims, &EvictionRules::lasting_use) > taken))
+    return false;
   return std::ranges::all_of(victims,
                              [&](const Victim& each) { return level < level_needed(each); }) &&
          may_all_leave(victims);
@@ -345,6 +384,9 @@ void EvictionRules::evict(const VictimSet& victims) {
                          [](cluster::TeamUse& use, const Tally& own) { use.staying.add(own, -1); });
     if (tenant.pinned && tenant.team == team_)
       trial().replace(Tally().add(tenant.shape, trial().charges(each)));
+    for (auto& [team, too_large] : too_large_) {
+      if (too_large.pods.erase(&tenant) > 0) too_large.use.add(charge_to(*team, each), -1);
+    }
     trial().disruptions().spend(*tenant.pod);
     trial().remove(each);
   }

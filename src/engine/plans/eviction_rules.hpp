@@ -51,18 +51,28 @@ class EvictionRules final : public PriorityRules {
  private:
   /// By team, what each victim's job would be charged if it came back.
   using Returns = std::map<const tenancy::Team*, std::vector<cluster::Tally>>;
+  /// A team's running jobs that would lie outside its guarantee even alone.
+  struct TooLarge {
+    cluster::Tally use;
+    std::unordered_set<const Tenant*> pods;
+  };
   static constexpr std::size_t kAny = std::numeric_limits<std::size_t>::max();
 
   // A level is a position in the job's lineage; the lineage's size stands for none.
 
   /// The first level that the tenant shares with the job.
   [[nodiscard]] std::size_t shared_level(const Tenant& tenant) const;
-  /// The first within whose guarantee the job would lie.
-  [[nodiscard]] std::size_t level_of(const cluster::Tally& more, const VictimSet& victims);
+  /// The first within whose guarantee the job would lie, beside that much use.
+  using Use = cluster::Tally (EvictionRules::*)(const tenancy::Team&, const VictimSet&);
+  [[nodiscard]] std::size_t level_of(const cluster::Tally& more, const VictimSet& victims, Use use);
   /// The same if the job may reclaim, and its members so far lie there too.
   [[nodiscard]] std::size_t entitled_level(const cluster::Tally& more, const VictimSet& victims);
   /// The job has to be entitled below this level to evict the tenant; `kAny` if it need not be.
   [[nodiscard]] std::size_t level_needed(const Victim& victim) const;
+  [[nodiscard]] const TooLarge& too_large_for(const tenancy::Team& team);
+  /// The same as `left_of`, less the jobs that are too large. Those can be reclaimed at any time,
+  /// and then leave the whole guarantee to the others.
+  [[nodiscard]] cluster::Tally lasting_use(const tenancy::Team& team, const VictimSet& victims);
   /// The first of the job's own guarantees within which one of them lies, if that matters.
   [[nodiscard]] std::size_t level_taken(const VictimSet& victims);
   [[nodiscard]] bool yields_as_idle(const Tenant& tenant) const;
@@ -70,6 +80,8 @@ class EvictionRules final : public PriorityRules {
   [[nodiscard]] bool has_claimant();
   [[nodiscard]] bool is_on_own_guarantee(const Victim& victim) const;
   [[nodiscard]] bool may_reclaim(const Tenant& tenant) const;
+  /// What the victim is charged, as that team or department counts it.
+  [[nodiscard]] cluster::Tally charge_to(const tenancy::Team& team, const Victim& victim) const;
   [[nodiscard]] cluster::Tally left_of(const tenancy::Team& team, const VictimSet& victims);
   void add_returns(const VictimSet& victims, Returns& returns);
   [[nodiscard]] bool may_all_leave(const VictimSet& victims);
@@ -94,6 +106,7 @@ class EvictionRules final : public PriorityRules {
   const tenancy::Team* roomy_department_ = nullptr;  ///< The widest that the job lies within.
   std::optional<bool> has_claimant_;
   Returns returns_;
+  std::map<const tenancy::Team*, TooLarge> too_large_;
   std::optional<VictimSet> relatives_;  ///< Who may leave of its widest department, cheapest first.
 };
 

@@ -161,7 +161,8 @@ Nominator::Outcome Nominator::plan(const PodState& state) {
   const Requester requester = uses_.quotas.requester_now(*job);
   const Evaluator::Choice choice = uses_.evaluator.choose(member, requester, nullptr);
   if (!choice.best) {
-    const bool may_preempt = pod.may_preempt() && pod.priority > uses_.cluster.lowest_priority();
+    const bool may_preempt =
+        pod.may_preempt() && uses_.cluster.ledger().has_priority_below(pod.priority);
     return may_preempt || member.open ? Outcome::blocks : Outcome::passed_over;
   }
   if (choice.best->entry->state.node->soft_taint || has_leaving_victim(*choice.best->entry))

@@ -14,6 +14,16 @@ void Offers::set(std::optional<Offer> offer) {
   is_new_ = true;
 }
 
+bool Offers::add(const std::set<std::size_t>& orders) {
+  bool is_news = false;
+  for (const std::size_t order : orders) {
+    if (!offered_ || order >= offered_->size() || (*offered_)[order]) continue;
+    (*offered_)[order] = true;
+    is_news = true;
+  }
+  return is_news;
+}
+
 Instant Offers::strike(std::size_t order, Instant now) {
   if (vain_.size() < kMostStrikes) vain_.push_back(order);
   doubt(now + kDoubtedFor);
@@ -23,6 +33,7 @@ Instant Offers::strike(std::size_t order, Instant now) {
 void Offers::doubt(Instant until) {
   doubted_until_ = until;
   presumed_.clear();
+  unseen_.clear();
   is_new_ = true;
 }
 
@@ -30,18 +41,25 @@ bool Offers::is_trusted(Instant now) const {
   return now >= doubted_until_ && vain_.size() < kMostStrikes;
 }
 
-void Offers::presume(const cluster::Request& request, const cluster::Ledger& ledger,
-                     Evaluator& evaluator) {
+void Offers::presume(const cluster::Pod& pod, const cluster::Request& request,
+                     const cluster::Ledger& ledger, Evaluator& evaluator) {
   presumed_.resize(ledger.nodes_seen());
+  unseen_.resize(ledger.nodes_seen());
   const std::vector<bool> full = evaluator.full_nodes(request);
-  for (std::size_t order = 0; order < full.size(); ++order)
+  for (std::size_t order = 0; order < full.size(); ++order) {
+    const Entry* entry = ledger.entry_at(order);
     presumed_[order] = presumed_[order] || full[order];
-  // Where it failed to come is the last resort: the scheduler may just have been down.
+    unseen_[order] = unseen_[order] || entry == nullptr ||
+                     !admits(entry->state.node->labels, entry->state.node->taints, pod.constraints);
+  }
+}
+
+std::vector<bool> Offers::presumed_at(Instant now) const {
   std::vector<bool> others = presumed_;
   for (const std::size_t order : vain_) {
-    if (order < others.size()) others[order] = false;
+    if (order < others.size() && now < doubted_until_ + kAvoidedFor) others[order] = false;
   }
-  if (std::ranges::count(others, true) > 0) presumed_ = std::move(others);
+  return std::ranges::count(others, true) > 0 ? others : presumed_;
 }
 
 std::optional<std::vector<bool>> Offers::open_nodes(const PodState& state,
@@ -58,11 +76,12 @@ std::optional<std::vector<bool>> Offers::open_nodes(const PodState& state,
                      : std::optional(std::vector<bool>(cluster.ledger().nodes_seen()));
   if (pod.lacks_resources && state.watched && may_guess && is_trusted(now) &&
       std::exchange(is_new_, false)) {
-    presume(request, cluster.ledger(), evaluator);
+    presume(pod, request, cluster.ledger(), evaluator);
   }
   std::vector<bool> open = *offered_;
-  for (std::size_t order = 0; order < std::min(open.size(), presumed_.size()); ++order)
-    open[order] = open[order] || presumed_[order];
+  const std::vector<bool> presumed = presumed_at(now);
+  for (std::size_t order = 0; order < std::min(open.size(), presumed.size()); ++order)
+    open[order] = open[order] || presumed[order] || unseen_[order];
   return open;
 }
 

@@ -34,6 +34,7 @@ void Queue::put_back_in_doubt(const std::string& uid, std::size_t order, Offer o
   const Instant until =
       waits_.try_emplace(uid, Wait{context_.now}).first->second.offers.strike(order, context_.now);
   doubts_.emplace(until, uid);
+  doubts_.emplace(until + Offers::kAvoidedFor, uid);
   add(uid, std::move(offer), false);
   // Else each replica in turn would idle the room, to learn the same.
   const cluster::Pod& pod = cluster_.pod(uid);
@@ -76,6 +77,11 @@ void Queue::update_if(const std::function<bool(const cluster::Pod&)>& is_affecte
   for (const auto& [uid, wait] : waits_) {
     if (wait.member && is_affected(*wait.member->pod)) enter(uid, false);
   }
+}
+
+void Queue::set_vetoes(const std::string& uid, std::set<std::size_t> orders) {
+  if (contains(uid) && waits_.at(uid).offers.add(orders)) update(uid);
+  vetoes_[uid] = std::move(orders);
 }
 
 std::vector<std::string> Queue::take_vetoed(const std::vector<std::size_t>& orders) {

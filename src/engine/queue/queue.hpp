@@ -54,9 +54,7 @@ class Queue {
   /// Something has changed in the gang besides its waiting pods.
   void update_gang(const std::string& gang);
   /// Notes where we vetoed the pod's preemption. Any room there may make one work.
-  void set_vetoes(const std::string& uid, std::set<std::size_t> orders) {
-    vetoes_[uid] = std::move(orders);
-  }
+  void set_vetoes(const std::string& uid, std::set<std::size_t> orders);
   /// The pods with a veto on one of these nodes, which are then free of vetoes.
   [[nodiscard]] std::vector<std::string> take_vetoed(const std::vector<std::size_t>& orders);
 

@@ -90,8 +90,6 @@ class ClusterState {
   [[nodiscard]] const std::unordered_map<std::string, PodState>& pods() const { return pods_; }
 
   void note_victims(const std::string& uid) { pods_.at(uid).may_have_victims = true; }
-  /// Of any pod that there has been.
-  [[nodiscard]] std::int64_t lowest_priority() const { return lowest_priority_; }
 
   void set_run_time(const std::string& uid, const timing::RunTime& run);
   /// False if no pod's end is known or can be guessed.
@@ -171,7 +169,6 @@ class ClusterState {
 
   std::unordered_map<std::string, PodState> pods_;
   std::uint64_t sequence_ = 0;
-  std::int64_t lowest_priority_ = std::numeric_limits<std::int64_t>::max();
   int known_ends_ = 0;
   int idle_pods_ = 0;
   std::map<std::string, Instant> reclaimed_;  ///< The controllers of evicted idle pods, until when.

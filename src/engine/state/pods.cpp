@@ -88,7 +88,6 @@ const PodState* ClusterState::put_pod(cluster::Pod pod, bool watched) {
   const Instant stamped = seconds_after(context_.now, -context_.seconds_since(start));
   if (!pod.node.empty() && (added || stamped + kClockSkew < state.bound_at))
     state.bound_at = stamped;
-  lowest_priority_ = std::min(lowest_priority_, pod.priority);
   state.was_tried = state.was_tried || !watched || pod.unschedulable || pod.scheduler_failed;
   state.planned_node = is_planned(state, pod) ? std::exchange(pod.nominated_node, {}) : "";
   store(state, std::move(pod));

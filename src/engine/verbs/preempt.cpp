@@ -125,7 +125,7 @@ void Engine::finish_preempt(const std::string& uid, const Victims& proposed, con
   if (earlier->empty()) parts.preemptions.remove(uid);
   parts.planning.note_change();
   const cluster::Holding* held = parts.cluster.ledger().holding(uid);
-  if (state == nullptr || state->pod->request.asks.empty() ||
+  if (state == nullptr || state->pod->request.asks.empty() || !ready() ||
       (held != nullptr && held->state != cluster::HoldState::tentative))
     return;
   // The scheduler may have seen a pod leave that we still count, and will not ask again by itself.
