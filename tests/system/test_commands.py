@@ -61,8 +61,12 @@ class Commands(FolderTest):
         self.assertIn(placed["finetune"]["gpus"], ("0|1", "2|3"))
 
     def test_the_demo_repeats_and_beats_spreading(self):
-        report = json.loads(slicefit("demo", "--format", "json"))
-        self.assertEqual(json.loads(slicefit("demo", "--format", "json")), report)
+        def timeless(fields):
+            return {key: fields[key] for key in fields.keys() - {"past_use", "waited_seconds"}}
+
+        report, again = (json.loads(slicefit("demo", "--format", "json"), object_hook=timeless)
+                         for _ in range(2))
+        self.assertEqual(again, report)
         self.assertGreater(report["slicefit"]["allocated_cards"],
                            report["spread"]["allocated_cards"])
         self.assertEqual([team["name"] for team in report["status"]["teams"] if team["used"] > 0],
