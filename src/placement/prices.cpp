@@ -20,6 +20,9 @@ using cluster::NodeState;
 
 /// CPU is ample while it is taken at less than this part of the pace at which cards are.
 constexpr double kAmplePace = 0.85;
+/// Room begins to be plentiful when this part of it is free, and is fully so at the second.
+constexpr double kSomeToSpare = 0.25;
+constexpr double kMuchToSpare = 0.4;
 
 /// The prices of one kind of card.
 struct KindPrices {
@@ -69,15 +72,34 @@ double cpu_shortage(std::span<const NodeState> nodes, double free_cards) {
   return std::clamp((pace - kAmplePace) / (1 - kAmplePace), 0.0, 1.0);
 }
 
+double plenty_of_mig(std::span<const NodeState> nodes) {
+  double cards = 0;
+  double free = 0;
+  for (const NodeState& state : nodes) {
+    for (std::size_t at = 0; state.node->excluded.empty() && at < state.node->cards.size(); ++at) {
+      const Card& card = state.node->cards[at];
+      if (!is_cut_up(card) || !card.healthy) continue;
+      ++cards;
+      free += in_cards(free_micro(card, state.usage.cards[at]));
+    }
+  }
+  if (cards == 0) return 0;
+  return std::clamp((free / cards - kSomeToSpare) / (kMuchToSpare - kSomeToSpare), 0.0, 1.0);
+}
+
 }  // namespace
 
 struct Prices::Tables {
   Tables(const Forecast& forecast, std::span<const NodeState> nodes)
-      : market(forecast.shapes, nodes), scarcity(market, nodes), turnover(forecast.turnover) {}
+      : market(forecast.shapes, nodes),
+        scarcity(market, nodes),
+        turnover(forecast.turnover),
+        mig_plenty(plenty_of_mig(nodes)) {}
 
   Market market;
   Scarcity scarcity;
   double turnover;
+  double mig_plenty;
   std::vector<KindPrices> kinds{market.kinds.size() + 1};  ///< The last is for any other kind.
   Appetite appetite;
   std::array<double, hardware::kMaxCards + 1> pods_needing{};
@@ -179,6 +201,8 @@ double Prices::scarcity(const cluster::Node& node, const cluster::Usage& usage) 
 double Prices::pods_needing(std::size_t cards) const { return tables_->pods_needing.at(cards); }
 
 double Prices::turnover() const { return tables_->turnover; }
+
+double Prices::mig_plenty() const { return tables_->mig_plenty; }
 
 const Prices::Appetite& Prices::appetite() const { return tables_->appetite; }
 

@@ -25,6 +25,9 @@ constexpr double kFullSpread = 1.0 / 3;
 /// This many pods of any size weaken the belief in unseen large pods as much as one large pod does.
 constexpr double kPodsPerDoubt = 2'000;
 constexpr double kLastingBelief = 0.1;
+/// No pod needs all of a node that is cut up, but while room is plentiful an empty one can be given
+/// back. This is what that is worth, beside a node that a large pod needs.
+constexpr double kSpareMigNode = 0.1;
 /// Beside its chance to empty, a node counts this much for having its free cards together.
 constexpr double kFreeBesideDrain = 0.2;
 /// The CPU of this many cards' typical work is the remnant that wastes most.
@@ -98,23 +101,24 @@ double WorthObjective::cpu_remnant(const Rest& rest) const {
 
 double WorthObjective::drained_node_worth(const cluster::Node& node) const {
   const double large_pods = prices_->pods_needing(node.cards.size());
-  return weights_.drain * prices_->turnover() * large_pods / (1 + large_pods) *
-         static_cast<double>(node.cards.size() - 1) / 7;
+  const double use = is_cut_up(node.cards.front()) ? kSpareMigNode * prices_->mig_plenty()
+                                                   : large_pods / (1 + large_pods);
+  return weights_.drain * prices_->turnover() * use * static_cast<double>(node.cards.size() - 1) /
+         7;
 }
 
 double WorthObjective::whole_node_worth(const cluster::Node& node, const Rest& rest) const {
   if (rest.tenants > 0 && prices_->turnover() == 0) return 0;
   const std::size_t cards = node.cards.size();
   if (cards < 2) return 0;
-  // No pod needs all of such a node, but an empty one can be given back.
-  if (is_cut_up(node.cards.front()))
-    return rest.tenants == 0 ? weights_.whole_node * kLastingBelief : 0;
   const double large_pods = prices_->pods_needing(cards);
   const double free = in_cards(rest.cards.free_micro) / static_cast<double>(cards);
   // With n pods of like lifetimes, a node is empty for 1 / (n + 1) of the next lifetime.
   double worth =
       drained_node_worth(node) * (1.0 / (1 + rest.tenants) + kFreeBesideDrain * free * free);
-  if (rest.tenants == 0) {
+  if (rest.tenants == 0 && is_cut_up(node.cards.front())) {
+    worth += weights_.whole_node * kLastingBelief;
+  } else if (rest.tenants == 0) {
     // This stands in for large pods that have not been seen yet. Once they have, scarcity prices
     // them.
     const double evidence = large_pods + prices_->pods_needing(0) / kPodsPerDoubt;

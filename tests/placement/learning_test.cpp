@@ -104,6 +104,20 @@ TEST_CASE("under churn a pod joins many small pods, and leaves a node with one t
   CHECK(driver.run(pod("next", {whole()})) == "many");
 }
 
+TEST_CASE("a MIG node is left to drain only while MIG room is plentiful") {
+  const auto worth_of_draining = [](int full_nodes) {
+    const auto machine = node("n,8,A100-80GB,dynamic");
+    std::vector states(4, cluster::empty_state(machine));
+    for (int at = 0; at < full_nodes; ++at) {
+      for (cluster::CardUse& card : states[at].usage.cards) card.slices = 0xFF;
+    }
+    const auto prices = std::make_shared<Prices>(Forecast{.turnover = 1}, states);
+    return WorthObjective({}, prices).drained_node_worth(*machine);
+  };
+  CHECK(worth_of_draining(2) > 0);
+  CHECK(worth_of_draining(3) == 0);
+}
+
 TEST_CASE(
     "of two MIG cards with the same slices taken, the one with fewer instances is worth more") {
   const auto machine = node("n,1,A100-80GB,dynamic");

@@ -60,6 +60,8 @@ class Prices {
   /// How many pods have lately asked for at least this many cards.
   [[nodiscard]] double pods_needing(std::size_t cards) const;
   [[nodiscard]] double turnover() const;
+  /// 1 if much of the cards that are cut up is free, and 0 if little is.
+  [[nodiscard]] double mig_plenty() const;
 
  private:
   struct Tables;
