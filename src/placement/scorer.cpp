@@ -9,9 +9,10 @@
 namespace slicefit::placement {
 namespace {
 
-/// 12 MiB.
+/// 10 MiB.
 constexpr std::size_t kMostSlots = std::size_t{1} << 18;
 constexpr std::size_t kMostOfferLists = 10'000;
+static_assert(hardware::kMaxCards * cluster::kCardMicro <= INT32_MAX, "a Verdict holds a node");
 
 }  // namespace
 
@@ -19,8 +20,9 @@ double rounded_cost(double cost) { return std::round(cost * 1e9) / 1e9; }
 
 Verdict verdict_of(const Placement& placement, const Objective& objective) {
   return {.cost = rounded_cost(placement.cost.total()),
-          .charge_micro = placement.charge_micro,
-          .left_micro = objective.habits().fuller_nodes ? placement.left_micro : 0};
+          .charge_micro = static_cast<std::int32_t>(placement.charge_micro),
+          .left_micro = static_cast<std::int32_t>(
+              objective.habits().fuller_nodes ? placement.left_micro : 0)};
 }
 
 Verdict Scorer::Round::verdict(const cluster::NodeState& state) {

@@ -11,12 +11,12 @@
 
 namespace slicefit::placement {
 
-/// As much of an Outcome as ranking needs.
+/// As much of an Outcome as ranking needs. It is small, since a call reads one for every node.
 struct Verdict {
   std::optional<Refusal> refusal{};
   double cost = 0;  ///< Rounded, so that costs equal but for floating-point noise tie.
-  std::int64_t charge_micro = 0;
-  std::int64_t left_micro = 0;  ///< 0 if ties do not go to the fuller node.
+  std::int32_t charge_micro = 0;
+  std::int32_t left_micro = 0;  ///< 0 if ties do not go to the fuller node.
 };
 
 [[nodiscard]] double rounded_cost(double cost);

@@ -123,17 +123,24 @@ void Evaluator::judge_each(const Subject& subject, std::vector<Candidate>& candi
   const bool heeds_tree = !policy.request.asks.empty() && candidates.size() > 1;
   if (heeds_tree) leaf_ranks_.follow(ledger_, tree());
   work_ += kSlowLook + candidates.size();
+  // Read once: the compiler has to assume that a write to a candidate changes them.
+  const std::span gists(ledger_.gists());
+  const bool is_refused = policy.refusal.has_value();
+  const bool has_obstacles = shuns || !reservations_.empty();
+  const bool has_crowded = !crowded.empty();
+  const bool names_cards = policy.request.filter.names_cards();
+  const std::int64_t sure_micro = quota.is_detailed() ? -1 : quota.headroom_micro();
   for (Candidate& candidate : candidates) {
     const Entry* entry = candidate.entry;
     placement::Verdict& verdict = candidate.verdict;
-    if (policy.refusal || entry == nullptr) {
+    if (is_refused || entry == nullptr) {
       if (!policy.request.asks.empty())
         verdict.refusal = policy.refusal.value_or(Refusal::unknown_node);
       continue;
     }
-    const Ledger::Gist& gist = ledger_.gists()[candidate.order];
+    const Ledger::Gist& gist = gists[candidate.order];
     candidate.leaf_rank = heeds_tree ? leaf_ranks_.rank_of(candidate.order) : 0;
-    candidate.crowded = !crowded.empty() && crowded.contains(entry->state.node->name);
+    candidate.crowded = has_crowded && crowded.contains(entry->state.node->name);
     verdict = entry == own_entry ? round.verdict(without_own(*entry, pod, false))
                                  : known.verdict(candidate.order, gist.state, entry->state, round);
     if (verdict.refusal && gist.has_tentative) {
@@ -141,9 +148,8 @@ void Evaluator::judge_each(const Subject& subject, std::vector<Candidate>& candi
       candidate.contested = true;
     }
     if (verdict.refusal) continue;
-    bool is_plain =
-        entry != own_entry && !candidate.contested && !policy.request.filter.names_cards();
-    if (shuns || !reservations_.on(candidate.order).empty()) {
+    bool is_plain = entry != own_entry && !candidate.contested && !names_cards;
+    if (has_obstacles && (shuns || !reservations_.on(candidate.order).empty())) {
       work_ += kSlowLook;
       const Obstacles obstacles = obstacles_on(subject, *entry);
       obstacles.judge(candidate,
@@ -151,8 +157,7 @@ void Evaluator::judge_each(const Subject& subject, std::vector<Candidate>& candi
                       round);
       is_plain = is_plain && obstacles.empty();
     }
-    if (verdict.refusal || (!quota.is_detailed() && verdict.charge_micro <= quota.headroom_micro()))
-      continue;
+    if (verdict.refusal || verdict.charge_micro <= sure_micro) continue;
     const auto [slot, added] = within_quota.try_emplace(is_plain ? gist.state : candidate.order);
     if (added)
       slot->second =

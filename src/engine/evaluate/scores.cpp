@@ -7,7 +7,7 @@
 namespace slicefit::engine {
 namespace {
 
-/// About 40 MiB.
+/// About 32 MiB.
 constexpr std::size_t kMostCells = 1'000'000;
 constexpr std::size_t kMostRows = 2'000;
 constexpr std::size_t kManyNodes = 64;

@@ -157,7 +157,8 @@ const Shortlist::Entry* Shortlist::best(const cluster::Request& request,
     if (!member.bounder) member.bounder = objective.bounder(member.entry->state);
     const auto [cost, left_micro] = member.bounder(request, *key);
     if (cost == HUGE_VAL) return;
-    into.push({{.cost = placement::rounded_cost(cost), .left_micro = left_micro},
+    into.push({{.cost = placement::rounded_cost(cost),
+                .left_micro = static_cast<std::int32_t>(left_micro)},
                leader.order,
                leader.term,
                false});
