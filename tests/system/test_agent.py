@@ -274,6 +274,7 @@ class OtherOwners(AgentTest):
             state["cards"][1]["instances"][0]["busy"] = True
         self.api.delete_pod("made")
         self.assertIn("in use", self.event(NODE, "DeviceUpkeepFailed").lower())
+        wait_for("the card to close", lambda: self.node()["cards"][1].get("cordoned"))
         self.create(printer("next", mig("7g.80gb")))
         self.refused("next", "closed to new pods")
         with self.gpus.changed() as state:
