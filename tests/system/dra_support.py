@@ -68,7 +68,8 @@ class DraTest(TeamsTest):
             raise AssertionError(refusal_of(self.get(name)), self.explain(name)) from error
 
     def explain(self, name):
-        return self.extender.call(f"/v1/explain?pod=default/{name}")
+        """The scheduler may have refused the pod before slicefit's watch shows it."""
+        return wait_for(name, lambda: self.extender.call(f"/v1/explain?pod=default/{name}"))
 
     def assert_sound(self):
         self.assertEqual(dra_audit.given_twice(self.api), [])

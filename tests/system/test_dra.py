@@ -116,7 +116,8 @@ class ClaimPacking(DraTest):
             {"key": "hot", "operator": "Exists"}])), ["w/gpu-0"])
         self.create(self.claimant("all", {"deviceClassName": NVIDIA, "allocationMode": "All"}))
         self.refused("all", "cannot allocate")
-        self.assertEqual(self.explain("all")["request"]["gpus"], "all matching devices")
+        wait_for("its claim to be read",
+                 lambda: self.explain("all")["request"]["gpus"] == "all matching devices")
         self.assert_sound()
 
     def test_a_gpu_stays_with_the_nic_that_it_is_tied_to(self):
