@@ -1,25 +1,13 @@
 #include "evaluate/directory.hpp"
 
 #include <bit>
-#include <cstring>
 
 #include "evaluate/prefetch.hpp"
 
 namespace slicefit::engine {
 namespace {
 
-/// A word at a time, the last overlapping the one before. It is inlined, which std::hash is not.
-std::size_t hash_of_name(std::string_view name) {
-  constexpr std::size_t kWord = sizeof(std::uint64_t);
-  base::Hasher hasher;
-  if (name.size() < kWord) return hasher.add(name).value();
-  for (std::size_t from = 0; from < name.size(); from += kWord) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, &name[std::min(from, name.size() - kWord)], kWord);
-    hasher.add(word);
-  }
-  return hasher.add(name.size()).value();
-}
+constexpr std::hash<std::string_view> kHash{};
 
 }  // namespace
 
@@ -34,7 +22,7 @@ void Directory::rebuild(const cluster::Ledger& ledger) {
   slots_.assign(std::bit_ceil(6 * ledger.entries().size() + 1), kFree);
   known_.assign(ledger.nodes_seen(), {});
   for (const auto* entry : ledger.entries()) {
-    known_[entry->order] = {hash_of_name(entry->state.node->name), entry};
+    known_[entry->order] = {kHash(entry->state.node->name), entry};
     slot_of(known_[entry->order].hash) = static_cast<std::uint32_t>(entry->order);
   }
 }
@@ -49,7 +37,7 @@ std::vector<Candidate> Directory::look_up(const cluster::Ledger& ledger, NodeNam
   std::vector<Candidate> candidates;
   candidates.reserve(nodes.size());
   for (const std::string_view name : nodes) {
-    const std::uint32_t order = slot_of(hash_of_name(name));
+    const std::uint32_t order = slot_of(kHash(name));
     Candidate& candidate = candidates.emplace_back();
     candidate.order = order;
     candidate.entry = order != kFree ? known_[order].entry : nullptr;
