@@ -60,6 +60,25 @@ teams: [{name: a, namespaces: [default], guaranteed: {shapes: [{gpus: 2}]}},
   CHECK(world.pass().empty());
 }
 
+TEST_CASE("a gang that borrows is reclaimed, however few of its members are busy") {
+  World world({"n1,4,A30"}, R"(
+classes: {notebook: {reclaimIdleAfter: 1m}}
+teams: [{name: a, namespaces: [default], guaranteed: {gpus: 2}},
+        {name: b, namespaces: [default], guaranteed: {gpus: 2}}]
+)");
+  const Names members{"busy", "idle-1", "idle-2"};
+  for (const std::string& name : members) {
+    Pod member = notebook(name);
+    member.gang = {.name = "default/gang", .size = 3};
+    world.start(member);
+  }
+  world.pass(61s);
+  world.engine.set_idle({{"default/idle-1", {1h, 1}}, {"default/idle-2", {1h, 1}}}, world.now);
+  world.start(work("owed", whole(2), "b"));
+  CHECK(world.pass() == members);
+  CHECK(world.runs("owed"));
+}
+
 TEST_CASE("a pod is idle only if all its cards were measured so for long enough") {
   World world({"n1,2,A30"}, kNotebooks);
   world.start(notebook("idle", 2));

@@ -139,25 +139,32 @@ void EvictionRules::add_returns(const VictimSet& victims, Returns& returns) {
         returns[team].push_back(tally);
     }
   };
-  // A gang comes back as soon as its fewest members fit.
-  std::map<std::pair<std::string, std::string>, std::pair<int, Tally>> gangs;
+  // A gang comes back as soon as its fewest members fit, also those that yield in any case.
+  struct Gang {
+    int members = 0;
+    Tally tally;
+    bool needs_to_borrow = false;
+  };
+  std::map<std::pair<std::string, std::string>, Gang> gangs;
   std::map<std::string, bool> broken;
   for (const Victim& each : victims) {
     const Tenant& tenant = trial().tenant(each);
-    if (tenant.team.empty() || tenant.team == team_ || yields_as_idle(tenant) ||
-        is_on_own_guarantee(each))
+    if (tenant.team.empty() || tenant.team == team_) continue;
+    const bool needs_to_borrow = !yields_as_idle(tenant) && !is_on_own_guarantee(each);
+    const std::string& name = tenant.pod->gang.name;
+    if (!broken.contains(name)) broken[name] = breaks_gang(tenant, victims);
+    if (!broken[name]) {
+      if (needs_to_borrow) add(tenant.team, Tally().add(tenant.shape, trial().charges(each)));
       continue;
-    const std::string& gang = tenant.pod->gang.name;
-    if (!broken.contains(gang)) broken[gang] = breaks_gang(tenant, victims);
-    const bool returns_alone = !broken[gang];
-    if (returns_alone) {
-      add(tenant.team, Tally().add(tenant.shape, trial().charges(each)));
-    } else if (auto& [members, tally] = gangs[{tenant.team, gang}];
-               members++ < trial().least_tenants(*tenant.pod)) {
-      tally.add(tenant.shape, trial().charges(each));
     }
+    Gang& gang = gangs[{tenant.team, name}];
+    gang.needs_to_borrow = gang.needs_to_borrow || needs_to_borrow;
+    if (gang.members++ < trial().least_tenants(*tenant.pod))
+      gang.tally.add(tenant.shape, trial().charges(each));
   }
-  for (auto& [key, gang] : gangs) add(key.first, gang.second);
+  for (const auto& [key, gang] : gangs) {
+    if (gang.needs_to_borrow) add(key.first, gang.tally);
+  }
 }
 
 bool EvictionRules::all_borrow(const VictimSet& victims) {
@@ -261,8 +268,7 @@ std::size_t EvictionRules::level_taken(const VictimSet& victims) {
     const bool is_taken = std::ranges::any_of(victims, [&](const Victim& each) {
       const Tenant& tenant = trial().tenant(each);
       return !yields_as_idle(tenant) && shared_level(tenant) <= level &&
-             within_guarantee(*lineage_[level], left,
-                              Tally().add(level > 0 ? "" : tenant.shape, trial().charges(each)));
+             within_guarantee(*lineage_[level], left, charge_to(*lineage_[level], each));
     });
     if (is_taken) return level;
   }
@@ -308,20 +314,9 @@ const VictimSet& EvictionRules::relatives() {
   return *relatives_;
 }
 
-tenancy::QuotaLeft EvictionRules::quota_without(const Member& member, const VictimSet& victims) {
-  tenancy::TeamCharges freed;
-  Tally unpinned;
-  for (const Victim& each : victims) {
-    const Tenant& tenant = trial().tenant(each);
-    freed.add(trial().options().lineage(tenant.team), trial().charges(each));
-    if (tenant.pinned && tenant.team == team_) unpinned.add(tenant.shape, trial().charges(each));
-  }
-  return trial().quota_left(member, Trial::When::later, freed, unpinned);
-}
-
 bool EvictionRules::add_for_quota(const Member& member, const cluster::Charges& more,
                                   const VictimSet& suspects, VictimSet& victims) {
-  tenancy::QuotaLeft quota = quota_without(member, victims);
+  tenancy::QuotaLeft quota = trial().quota_left(member, Trial::When::later, victims);
   for (std::size_t next = 0; quota.check(more) && next < suspects.size();) {
     const Victim& each = suspects[next++];
     const Tenant& tenant = trial().tenant(each);
@@ -334,7 +329,7 @@ bool EvictionRules::add_for_quota(const Member& member, const cluster::Charges& 
     add_gangs(with_it);
     if (!may_all_leave(with_it)) continue;
     victims = std::move(with_it);
-    quota = quota_without(member, victims);
+    quota = trial().quota_left(member, Trial::When::later, victims);
     // Those that have been passed over may help with what is in the way now.
     if (quota.over_limit(more) != full) next = 0;
   }
@@ -343,7 +338,9 @@ bool EvictionRules::add_for_quota(const Member& member, const cluster::Charges& 
 
 bool EvictionRules::make_quota(const Member& member, const cluster::Charges& more,
                                VictimSet& victims) {
-  if (trial().snapshot().teams.empty() || !quota_without(member, victims).check(more)) return true;
+  if (trial().snapshot().teams.empty() ||
+      !trial().quota_left(member, Trial::When::later, victims).check(more))
+    return true;
   const std::size_t for_room = victims.size();
   if (!add_for_quota(member, more, relatives(), victims)) {
     if (lineage_.size() < 2) return false;
@@ -359,7 +356,8 @@ bool EvictionRules::make_quota(const Member& member, const cluster::Charges& mor
   for (std::size_t at = victims.size(); at-- > for_room;) {
     VictimSet fewer = victims;
     fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(at));
-    if (!quota_without(member, fewer).check(more)) victims = std::move(fewer);
+    if (!trial().quota_left(member, Trial::When::later, fewer).check(more))
+      victims = std::move(fewer);
   }
   return true;
 }

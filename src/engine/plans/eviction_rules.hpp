@@ -56,6 +56,8 @@ class EvictionRules final : public PriorityRules {
     cluster::Tally use;
     std::unordered_set<const Tenant*> pods;
   };
+  /// `left_of` or `lasting_use`.
+  using Use = cluster::Tally (EvictionRules::*)(const tenancy::Team&, const VictimSet&);
   static constexpr std::size_t kAny = std::numeric_limits<std::size_t>::max();
 
   // A level is a position in the job's lineage; the lineage's size stands for none.
@@ -63,7 +65,6 @@ class EvictionRules final : public PriorityRules {
   /// The first level that the tenant shares with the job.
   [[nodiscard]] std::size_t shared_level(const Tenant& tenant) const;
   /// The first within whose guarantee the job would lie, beside that much use.
-  using Use = cluster::Tally (EvictionRules::*)(const tenancy::Team&, const VictimSet&);
   [[nodiscard]] std::size_t level_of(const cluster::Tally& more, const VictimSet& victims, Use use);
   /// The same if the job may reclaim, and its members so far lie there too.
   [[nodiscard]] std::size_t entitled_level(const cluster::Tally& more, const VictimSet& victims);
@@ -85,7 +86,6 @@ class EvictionRules final : public PriorityRules {
   [[nodiscard]] cluster::Tally left_of(const tenancy::Team& team, const VictimSet& victims);
   void add_returns(const VictimSet& victims, Returns& returns);
   [[nodiscard]] bool may_all_leave(const VictimSet& victims);
-  [[nodiscard]] tenancy::QuotaLeft quota_without(const Member& member, const VictimSet& victims);
   /// Takes those of the suspects that help, in their order, until the quota allows `more`.
   [[nodiscard]] bool add_for_quota(const Member& member, const cluster::Charges& more,
                                    const VictimSet& suspects, VictimSet& victims);

@@ -172,10 +172,16 @@ cluster::TeamUse& Trial::account(const std::string& team) {
   return slot->second;
 }
 
-tenancy::QuotaLeft Trial::quota_left(const Member& member, When when,
-                                     const tenancy::TeamCharges& freed, cluster::Tally unpinned) {
+tenancy::QuotaLeft Trial::quota_left(const Member& member, When when, const VictimSet& victims) {
   if (snapshot_.teams.empty()) return {};
   const tenancy::PodPolicy& policy = member.policy;
+  tenancy::TeamCharges freed;
+  cluster::Tally unpinned;
+  for (const Victim& each : victims) {
+    const Tenant& leaver = tenant(each);
+    freed.add(options().lineage(leaver.team), charges(each));
+    if (leaver.pinned && leaver.team == policy.team) unpinned.add(leaver.shape, charges(each));
+  }
   std::vector<cluster::Charges> used;
   for (const tenancy::Team* team : policy.lineage) {
     const cluster::TeamUse& use = account(team->name);

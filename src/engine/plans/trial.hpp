@@ -123,11 +123,9 @@ class Trial {
     for (const tenancy::Team* each : options().lineage(team))
       visit(account(each->name), each->is_department ? tally.flat() : tally);
   }
-  /// `freed` is what teams would give up first, and `unpinned` the part of its own team's that is
-  /// pinned.
+  /// For the member, with these victims gone too.
   [[nodiscard]] tenancy::QuotaLeft quota_left(const Member& member, When when,
-                                              const tenancy::TeamCharges& freed = {},
-                                              cluster::Tally unpinned = {});
+                                              const VictimSet& victims = {});
   /// These pinned pods of the job's team are to leave.
   void replace(const cluster::Tally& pods) { replacing_.add(pods); }
   /// Adds the room, and charges the member's team for it.
