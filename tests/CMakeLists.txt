@@ -44,8 +44,8 @@ foreach(bug none writes-past-deadline takes-timeout-for-refusal serves-before-li
 endforeach()
 # Rare cases that the sample above does not have: circles of evictions, room kept in vain, and a
 # claim that is left allocated on a node that goes.
-foreach(seed 741 785 927 2702 2846 3152 3885 10731 14089 17363 21593 26461 38250 41569 45158
-        68927 70832)
+foreach(seed 741 785 927 2702 2846 3152 3885 9446 10731 14089 17363 21593 26461 38250 41569
+        45158 68927 70832 73496)
   add_test(NAME simulation.history-${seed} COMMAND simulate ${seed} 1)
   set_tests_properties(simulation.history-${seed} PROPERTIES LABELS unit TIMEOUT 900)
 endforeach()

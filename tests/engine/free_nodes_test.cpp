@@ -191,6 +191,56 @@ TEST_CASE("replicas keep the span that their class asks for") {
   CHECK(world.engine.plan_defrag({2})().evictions.size() == 1);
 }
 
+/// Team `b` is at its limit, with a pod on each node.
+struct AtItsLimit : World {
+  AtItsLimit() : World({"n1,4,A30", "n2,4,A30"}, two_teams("limit: {gpus: 2}")) {
+    start_on(*this, replica("moved", 9), "n1");
+    start_on(*this, work("stays", whole(), "b"), "n2");
+  }
+
+  static Pod replica(const std::string& name, int priority) {
+    Pod pod = movable(name);
+    pod.workload = "web";
+    pod.team = "b";
+    pod.priority = priority;
+    return pod;
+  }
+};
+
+TEST_CASE("a pod that moves keeps its quota for its replacement") {
+  AtItsLimit world;
+  world.start(work("team-mate", whole(), "b"));
+  REQUIRE(world.engine.carry_out(world.engine.plan_defrag({1})(), world.now).size() == 1);
+  const bool comes_early = GENERATE(false, true);
+  if (comes_early) {
+    CHECK(world.start(AtItsLimit::replica("again", 9)).empty());
+    world.wait(2s);
+    CHECK(world.preempt(world.pods["again"], {{"n2", {"stays"}}}).empty());
+  }
+  CHECK(world.pass() == Names{"moved"});
+  if (!comes_early) world.start(AtItsLimit::replica("again", 9));
+  CHECK(world.pods["again"].node == "n2");
+  CHECK(world.pass(200s).empty());
+  CHECK(!world.runs("team-mate"));
+}
+
+TEST_CASE("the quota that is kept for a replacement which never comes is given back") {
+  AtItsLimit world;
+  world.start(work("team-mate", whole(), "b"));
+  world.engine.carry_out(world.engine.plan_defrag({1})(), world.now);
+  world.pass(125s);
+  CHECK(world.runs("team-mate"));
+}
+
+TEST_CASE("a pod stays if its team's quota would keep its replacement from starting") {
+  AtItsLimit world;
+  world.engine.configure(settings::parse_settings(two_teams("limit: {gpus: 1}"), "").engine);
+  const engine::Plans plans = world.engine.plan_defrag({.names = {"n1"}})();
+  CHECK(plans.evictions.empty());
+  REQUIRE(plans.blocked.size() == 1);
+  CHECK_THAT(plans.blocked.front().reason, Catch::Contains("quota"));
+}
+
 TEST_CASE("the loop empties nodes only if it is asked to, and within the budget") {
   CHECK(Sparse("defrag: {automatic: true}").pass(30s).empty());
   CHECK(Sparse("defrag: {freeNodes: true, movesPerHour: 3}").pass(30s).size() == 3);

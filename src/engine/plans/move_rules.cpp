@@ -30,6 +30,8 @@ const char* MoveRules::why_it_stays(const Victim& victim) {
   if (!tenant.shape.empty()) return "it has a shape that its team is guaranteed";
   if (!replacement_of(tenant).policy.movable) return "its class is not movable";
   if (!tenant.bound) return "it is being bound";
+  if (quota_for(victim).check(trial().charges(victim)))
+    return "its team's quota would keep its replacement waiting";
   return trial().may_disturb(tenant)
              ? nullptr
              : "it has run for less than minRunTime, or its eviction was just refused";
@@ -141,6 +143,10 @@ const Member& MoveRules::replacement_of(const Tenant& tenant) {
   return member;
 }
 
+tenancy::QuotaLeft MoveRules::quota_for(const Victim& victim) {
+  return trial().quota_left(replacement_of(trial().tenant(victim)), Trial::When::later, {victim});
+}
+
 std::set<std::size_t> MoveRules::crowded_nodes(const Victim& victim,
                                                const tenancy::PodPolicy& policy) {
   std::set<std::size_t> nodes;
@@ -169,6 +175,7 @@ bool MoveRules::offer_targets(const Victim& victim, const Domain& domain, bool e
     candidate.crowded = to_clear_ && std::ranges::binary_search(*to_clear_, node.order);
     if (!candidate.verdict.refusal && !candidate.borrowed) candidates.push_back(candidate);
   });
+  const tenancy::QuotaLeft quota = quota_for(victim);
   Departure move{.pod = member.pod,
                  .order = victim.node,
                  .node = trial().node(victim.node)->node().name,
@@ -177,7 +184,7 @@ bool MoveRules::offer_targets(const Victim& victim, const Domain& domain, bool e
     cluster::NodeState state = trial().state_for(candidates[at], member, nobody());
     std::vector<cluster::CardUse>& uses = state.usage.cards;
     for (cluster::CardUse& use : uses) use.whole = use.whole || (spares_idle_ && use.idle());
-    while ((move.target = trial().room_on(state, candidates[at].order, member, {},
+    while ((move.target = trial().room_on(state, candidates[at].order, member, quota,
                                           placement::Effort::quick))) {
       if (take(move)) return true;
       if (!every_card || move.target->uses.size() != 1) break;

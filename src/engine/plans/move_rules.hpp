@@ -39,6 +39,8 @@ class MoveRules final : public VictimRules {
 
  private:
   const Member& replacement_of(const Tenant& tenant);
+  /// What its replacement may take once it has left.
+  tenancy::QuotaLeft quota_for(const Victim& victim);
   /// A target allows for one move of a workload. With more, those that stay have to span enough.
   bool keeps_its_span(const Victim& victim, const VictimSet& victims);
   /// The other nodes of its workload, while that spans no more than its class asks for.

@@ -106,6 +106,7 @@ void Admission::run() {
   Queue& queue = uses_.queue;
   has_backlog_ = false;
   if (freed_.empty() && queue.unchecked().empty()) return;
+  admit_early_replacements();
   Entries freed_nodes;
   take_in(freed_nodes);
   std::set<Place> places = gather(freed_nodes);
@@ -222,19 +223,28 @@ bool Admission::admit_gang(const JobPtr& job, const Requester& requester) {
 }
 
 void Admission::admit_replacement(const cluster::Pod& pod, const tenancy::PodPolicy& policy) {
-  const auto& moves = uses_.reservations.owners(Reservation::Reason::move);
-  if (moves.empty() || pod.workload.empty() || policy.refusal || pod.terminating ||
-      uses_.cluster.in_gang(pod) || uses_.cluster.ledger().holding(pod.ref.uid) != nullptr)
+  const ReservationPtr kept = uses_.reservations.move_for(pod, policy);
+  if (!kept || uses_.cluster.in_gang(pod) || uses_.cluster.ledger().holding(pod.ref.uid) != nullptr)
     return;
-  for (const std::string& owner : moves) {
-    const ReservationPtr kept = uses_.reservations.find(owner)->reservation;
-    if (kept->workload != pod.workload || kept->request != policy.request) continue;
-    const Room& room = kept->rooms.front();
-    if (uses_.quotas.left_for(pod, policy, pod.ref.uid).check(room.charges())) return;
-    if (admits(room.node->labels, room.node->taints, pod.constraints))
-      std::ignore = uses_.holds.put(pod, policy, room, kHoldTime);
-    return uses_.reservations.remove(kept->owner.job);
+  const Room& room = kept->rooms.front();
+  if (uses_.quotas.left_for(pod, policy, kept->owner.job).check(room.charges())) {
+    early_replacements_.insert(pod.ref.uid);
+    return;
   }
+  if (admits(room.node->labels, room.node->taints, pod.constraints))
+    std::ignore = uses_.holds.put(pod, policy, room, kHoldTime);
+  uses_.reservations.remove(kept->owner.job);
+}
+
+void Admission::admit_early_replacements() {
+  if (early_replacements_.empty()) return;
+  for (const std::string& uid : std::exchange(early_replacements_, {})) {
+    const JobPtr job = uses_.queue.job_of(uid);
+    if (!job) continue;
+    admit_replacement(job->pod(), job->policy());
+    if (uses_.holds.find(uid) != nullptr) effects_.emplace_back(Wake{job->pod().ref});
+  }
+  uses_.queue.refresh();
 }
 
 }  // namespace slicefit::engine

@@ -45,6 +45,7 @@ class Admission {
   /// reserved, no job below this priority is admitted, or more would be evicted in their place.
   [[nodiscard]] std::int64_t least_priority() const;
 
+  void admit_early_replacements();
   /// Adds to the nodes that have been freed, and marks the classes that freed quota may help.
   void take_in(Entries& freed_nodes);
   /// The classes that may fit now.
@@ -61,6 +62,8 @@ class Admission {
   Uses uses_;
   Freed& freed_;
   Effects& effects_;
+  /// They have come while the pod that they replace still had their quota.
+  std::set<std::string> early_replacements_;
   std::size_t work_ = 0;  ///< Beside the evaluator's.
   bool has_backlog_ = false;
 };

@@ -131,12 +131,15 @@ void Planning::evict(const Plan& plan) {
     uses_.moves.forfeit();
     if (!each.target) continue;
     uses_.moves.spend(1);
+    const tenancy::PodPolicy policy = policy_under(*context_.options, pod);
     uses_.reservations.put({.reason = Reservation::Reason::move,
-                            .owner = {Reservations::move_key(pod.ref.uid)},
+                            .owner = {Reservations::move_key(pod.ref.uid), policy.team},
                             .rooms = {*each.target},
                             .purpose = "the replacement of pod " + pod.ref.full_name(),
+                            .charges = cluster::Tally().add("", each.target->charges()),
+                            .pinned = !policy.preemptible,
                             .workload = pod.workload,
-                            .request = policy_under(*context_.options, pod).request});
+                            .request = policy.request});
   }
 }
 

@@ -118,7 +118,9 @@ Instant Planning::may_wait_from(const Job& job, const Reservations::Status* own)
 
 std::optional<Task> Planning::task_for(Agenda::Key key, const Requester& requester, Slots& slots) {
   const JobPtr& job = uses_.queue.classes().at(key).head();
-  if (!job->may_be_planned() || !has_gpus(*job)) return std::nullopt;
+  if (!job->may_be_planned() || !has_gpus(*job) ||
+      (!job->is_gang && uses_.reservations.move_for(job->pod(), job->policy())))
+    return std::nullopt;
   const Reservations::Status* status = uses_.reservations.find(job->id);
   const bool has_room = status != nullptr && !status->reservation->lapsed;
   const bool has_victims = has_room && status->reservation->reason == Why::preemption;

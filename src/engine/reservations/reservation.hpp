@@ -16,7 +16,7 @@ struct Reservation {
     guarantee,   ///< For a guaranteed shape that no pod has now. Others may borrow it.
     waiting,     ///< For a job that has waited long. It gets the room as others end.
     preemption,  ///< For a job whose victims are leaving. It counts against the job's quota.
-    move,        ///< For the replacement of a pod that is moved.
+    move,        ///< For the replacement of a pod that is moved. It keeps that pod's quota.
   };
 
   Reason reason = Reason::waiting;
@@ -28,7 +28,7 @@ struct Reservation {
   Instant backfill_until = Instant::min();  ///< Its job should not need the room before this.
 
   std::string shape{};         ///< Of a guarantee.
-  cluster::Tally charges{};    ///< Of a preemption.
+  cluster::Tally charges{};    ///< Of a preemption or a move.
   bool pinned = false;         ///< Its owner cannot be preempted.
   std::string workload{};      ///< Of a move: the controller that makes the replacement,
   cluster::Request request{};  ///< and what that will ask for.

@@ -11,7 +11,8 @@ using Reason = Reservation::Reason;
 constexpr std::chrono::minutes kMoveTime{2};
 
 bool is_charged(const Reservation& reservation) {
-  return reservation.reason == Reason::preemption && !reservation.lapsed;
+  return (reservation.reason == Reason::preemption || reservation.reason == Reason::move) &&
+         !reservation.lapsed;
 }
 
 Instant backfill_until(const Reservations::Blockers& blockers) {
@@ -204,6 +205,16 @@ void Reservations::expire() {
 const Reservations::Status* Reservations::find(const std::string& owner) const {
   const auto found = all_.find(owner);
   return found == all_.end() ? nullptr : &found->second;
+}
+
+ReservationPtr Reservations::move_for(const cluster::Pod& pod,
+                                      const tenancy::PodPolicy& policy) const {
+  if (pod.workload.empty() || policy.refusal || pod.terminating) return nullptr;
+  for (const std::string& owner : owners(Reason::move)) {
+    const ReservationPtr& kept = all_.at(owner).reservation;
+    if (kept->workload == pod.workload && kept->request == policy.request) return kept;
+  }
+  return nullptr;
 }
 
 void Reservations::add_charges(const tenancy::Team& team, const std::string& but_job,

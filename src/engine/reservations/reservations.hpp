@@ -77,7 +77,10 @@ class Reservations {
   [[nodiscard]] std::set<std::string> take_changed_owners() {
     return std::exchange(changed_owners_, {});
   }
-  /// Adds what is kept for the team's preemptions, but for that of one job.
+  /// Null unless the pod could replace one that has been moved.
+  [[nodiscard]] ReservationPtr move_for(const cluster::Pod& pod,
+                                        const tenancy::PodPolicy& policy) const;
+  /// Adds what is kept for the team's preemptions and moves, but for that of one owner.
   void add_charges(const tenancy::Team& team, const std::string& but_job,
                    cluster::TeamUse& use) const;
 

@@ -93,6 +93,7 @@ Deferred<Victims> Engine::begin_preempt(const cluster::Pod& given, const Victims
   const bool is_provided_for =
       wants_gpus && (parts.cluster.in_gang(pod) || parts.holds.find(uid) != nullptr ||
                      is_evicting_for(parts, pod) ||
+                     parts.reservations.move_for(pod, policy_under(*parts.context.options, pod)) ||
                      parts.reservations.owners(Reservation::Reason::preemption).contains(uid));
   if (is_provided_for || (state != nullptr && (state->pod->terminating || state->follows_idle)))
     return [] { return Victims(); };
