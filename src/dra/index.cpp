@@ -106,8 +106,7 @@ void Index::apply(Update update, Instant now) {
     }
     for (const std::string& uid : missing) remove(uid);
   }
-  const auto has = [&](Source each) { return listed_[static_cast<std::size_t>(each)]; };
-  devices_.set_countable(has(Source::classes) && has(Source::claims));
+  devices_.set_countable(has_listed(Source::classes) && has_listed(Source::claims));
 }
 
 const Claim& Index::introduce(const Claim& claim, Instant now) {

@@ -21,8 +21,6 @@ constexpr auto kWatchSlack = 30s;
 constexpr auto kPageTimeout = 90s;
 constexpr std::chrono::milliseconds kFirstBackoff = 200ms;
 constexpr std::chrono::milliseconds kLongestBackoff = 15s;
-/// How often to look again for an optional API that the cluster does not offer us.
-constexpr auto kAbsentRetry = 15s;
 
 /// From `least` to twice that, so that clients do not come back all at once.
 template <class Duration>
@@ -84,7 +82,8 @@ void follow(Client& api, Reflector reflector, const OnChange& on_change,
   Clock::time_point listed;
   auto audit_at = Clock::time_point::max();
   auto backoff = kFirstBackoff;
-  bool told_absent = false;
+  bool has_answered = false;  // With a list, or by saying that there is none.
+  bool is_refused = false;
   while (!cancelled()) {
     if (Clock::now() >= audit_at) reflector.audit();
     const bool watching = reflector.watching();
@@ -96,22 +95,24 @@ void follow(Client& api, Reflector reflector, const OnChange& on_change,
     // spin.
     const bool lasted = watching && Clock::now() - started > 1s;
     if (lasted) backoff = kFirstBackoff;
+    has_answered = has_answered || reflector.watching();
+    is_refused = is_refused && !response.ok();
     if (cancelled() || (response.ok() && (lasted || !watching))) continue;
     reflector.on_failure(response.status);
     if (is_optional(reflector.kind()) && (response.status == 403 || response.status == 404)) {
-      if (!std::exchange(told_absent, true)) {
-        spdlog::info("going on without {}: {}", reflector.name(), kube::failure_of(response));
-        on_change({.is_absent = true}, listed);
-      }
-      base::pause(stop, kAbsentRetry);
-      continue;
+      // An API server that is starting refuses everyone for a moment. So what has been read stays.
+      if (!std::exchange(is_refused, true))
+        spdlog::info("going on without {}{}: {}", has_answered ? "news of " : "", reflector.name(),
+                     kube::failure_of(response));
+      if (!std::exchange(has_answered, true)) on_change({.is_absent = true}, listed);
+      base::pause(stop, backoff);
+    } else {
+      if (!response.ok())
+        spdlog::warn("cannot {} {}: {}", watching ? "watch" : "list", reflector.name(),
+                     kube::failure_of(response));
+      const std::chrono::milliseconds asked = std::min(response.retry_after, 60s);
+      base::pause(stop, std::max(jittered(backoff), asked));
     }
-    if (!response.ok()) {
-      spdlog::warn("cannot {} {}: {}", watching ? "watch" : "list", reflector.name(),
-                   kube::failure_of(response));
-    }
-    const std::chrono::milliseconds asked = std::min(response.retry_after, 60s);
-    base::pause(stop, std::max(jittered(backoff), asked));
     backoff = std::min(2 * backoff, kLongestBackoff);
   }
 }

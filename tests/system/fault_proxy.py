@@ -40,7 +40,10 @@ class Relay(BaseHTTPRequestHandler):
                 response = upstream.getresponse()
                 return response.status, response.read()
 
-        if "watch=true" in self.path:
+        if faults.forbids(self.path):
+            upstream.close()
+            self.answer(403, b"{}")
+        elif "watch=true" in self.path:
             self.relay_watch(upstream, headers)
         elif "/binding" in self.path:
             self.answer(*faults.on_binding(json.loads(body)["metadata"]["name"], forward))
@@ -90,6 +93,7 @@ class FaultProxy(ThreadingHTTPServer):
         self.expire_next_watch = False
         self.on_binding = self.on_eviction = lambda name, forward: forward()
         self.loses = lambda event: False
+        self.forbids = lambda path: False
         self.watches = []
         self.methods = set()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()

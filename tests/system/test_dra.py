@@ -261,6 +261,35 @@ class ClaimFaults(DraTest):
         wait_for("it to be cleared", lambda: not self.results("doomed"))
         self.run_claim("next", mig("7g"))
 
+    def test_the_refusals_of_a_restarting_api_server_free_no_device(self):
+        dra.add_mig_nodes(self.api, "n", 1)
+        self.serve()
+        self.run_claim("holder", mig("7g"))
+        self.claim("rival", mig("1g"))
+        result = {"request": "r0", "driver": NVIDIA, "pool": "n", "device": "gpu-0-mig-1g5gb-0"}
+        allocation = {"status": {"allocation": {"devices": {"results": [result]}}}}
+
+        def denial():
+            with self.assertRaises(OSError) as caught:
+                self.api.call("PATCH", f"{CLAIMS}/rival/status", allocation)
+            return str(caught.exception)
+
+        for kind in ("resourceclaims", "resourceslices"):
+            with self.subTest(kind):
+                refused = []
+                self.proxy.forbids = lambda path: f"/{kind}?" in path and not refused.append(path)
+                self.proxy.cut_watches(pods_only=False)
+                wait_for("a second try", lambda: len(refused) > 1)
+                self.assertIn("another claim has that device", denial())
+                self.assertEqual(list(self.holders()), ["holder"])
+                # One that starts meanwhile has nothing to go by.
+                self.restart_extender()
+                self.extender.wait_until_ready()
+                wait_for("the webhook", lambda: "slicefit cannot read" in denial())
+                self.proxy.forbids = lambda path: False
+                wait_for("the lists", lambda: any(
+                    node["cards"] for node in self.extender.status()["nodes"]))
+
     def test_a_write_that_never_lands_holds_its_device_only_for_a_while(self):
         dra.add_mig_nodes(self.api, "n", 1)
         self.serve()

@@ -55,6 +55,9 @@ class Index {
   void apply(Update update, Instant now);
   /// True once every source has been listed, or found absent.
   [[nodiscard]] bool is_complete() const { return answered_.all(); }
+  [[nodiscard]] bool has_listed(Source source) const {
+    return listed_[static_cast<std::size_t>(source)];
+  }
   [[nodiscard]] bool is_in_use() const { return devices_.any() || !users_.empty(); }
   [[nodiscard]] Devices& devices() { return devices_; }
 

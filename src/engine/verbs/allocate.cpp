@@ -177,6 +177,9 @@ dra::Verdict Engine::allocate(const dra::Review& review, Instant now) {
   if (gpu == proposed.end() || parts.observes) return {proposed};
   if (!ready() || !parts.claims.is_complete())
     return {.denial = "slicefit has not read the cluster yet"};
+  if (!parts.claims.has_listed(dra::Source::slices) ||
+      !parts.claims.has_listed(dra::Source::claims))
+    return {.denial = "slicefit cannot read ResourceSlices or ResourceClaims"};
   const dra::Claim claim = parts.claims.introduce(review.claim, now);
   parts.follow_claims();
   if (!claim.results.empty()) return {.denial = "slicefit has yet to see this claim freed"};
