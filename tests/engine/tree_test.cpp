@@ -110,6 +110,19 @@ TEST_CASE("a lone pod opens a node in a rack that is in use already") {
   CHECK(racks.start(work("r", whole(2))) == "b1x");
 }
 
+TEST_CASE("a cluster that had no racks heeds them once its nodes are labelled") {
+  World world({"a1x,2,A30", "b1x,2,A30", "b1y,2,A30", "c1x,2,A30"}, kLevels);
+  const auto all = std::exchange(world.names, {"b1y", "b1x"});
+  REQUIRE(world.start(work("first", whole(2))).starts_with("b1"));
+  world.names = all;
+  for (const std::string_view name : all) {
+    cluster::Node made = *world.engine.node(std::string(name));
+    made.labels = {{"rack", made.name.substr(0, 2)}};
+    world.engine.put_node(seal(std::move(made)));
+  }
+  CHECK(world.start(work("second", whole(2))).starts_with("b1"));
+}
+
 TEST_CASE("explain names the tree, or a label that no node has") {
   Racks racks({"a1x", "a2x", "b1x", "b1y"});
   racks.occupy("b1y");

@@ -66,8 +66,8 @@ void Evaluator::set_objective(ObjectivePtr objective, Scores* scores) {
 }
 
 hardware::TreePtr Evaluator::tree() const {
-  const hardware::TreePtr& main = cluster_.trees().main();
-  return context_.options->keeps_domains_whole && !main->levels().empty() ? main : nullptr;
+  const Trees& trees = cluster_.trees();
+  return context_.options->keeps_domains_whole && !trees.is_flat() ? trees.main() : nullptr;
 }
 
 Obstacles Evaluator::obstacles_on(const Subject& subject, const Entry& entry) const {

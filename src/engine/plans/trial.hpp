@@ -45,7 +45,15 @@ class Trial {
   }
   template <class Visit>
   void each_node(const Domain& domain, Visit visit) const {
-    for (std::size_t at = 0; at < (domain ? domain->size() : snapshot_.nodes->size()); ++at) {
+    constexpr std::size_t kAhead = 8;
+    const NodeSnapshots& all = *snapshot_.nodes;
+    for (std::size_t at = 0; at < (domain ? domain->size() : all.size()); ++at) {
+      // Most visits read only a node's first figures, and would wait longer for those than they
+      // run.
+      if (!domain && at + kAhead < all.size() && all[at + kAhead]) {
+        __builtin_prefetch(&all[at + kAhead]->kind);
+        __builtin_prefetch(&all[at + kAhead]->reserved);
+      }
       if (const NodeSnapshot* each = node(domain ? (*domain)[at] : at)) visit(*each);
     }
   }

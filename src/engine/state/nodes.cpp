@@ -25,7 +25,7 @@ bool ClusterState::put_node(cluster::NodePtr node) {
       !std::ranges::equal(old->cards, node->cards, {}, &cluster::Card::uuid, &cluster::Card::uuid);
   const bool has_moved = !old || old->labels != node->labels || old->clique != node->clique ||
                          old->cards.empty() != node->cards.empty();
-  if (has_moved) trees_.forget();
+  if (has_moved) trees_.forget(*node);
   const base::Fingerprint before = entry != nullptr ? entry->state.fingerprint : 0;
   count_node(node, +1);
   if (old) count_node(old, -1);

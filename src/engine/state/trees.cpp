@@ -1,6 +1,7 @@
 #include "state/trees.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "slicefit/cluster/levels.hpp"
 
@@ -10,6 +11,14 @@ void Trees::forget() {
   ++version_;
   main_.reset();
   by_levels_.clear();
+  is_flat_ = false;
+}
+
+void Trees::forget(const cluster::Node& node) {
+  const bool stays_flat =
+      is_flat_ && cluster::levels_among(std::array{&node}, context_.tenancy().levels).empty();
+  forget();
+  is_flat_ = stays_flat;
 }
 
 hardware::TreePtr Trees::by(const std::vector<std::string>& levels) const {

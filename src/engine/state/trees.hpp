@@ -14,11 +14,15 @@ class Trees {
   Trees(const Context& context, const cluster::Ledger& ledger)
       : context_(context), ledger_(ledger) {}
 
-  /// A node has come, gone or been relabelled, or the settings have changed.
+  /// A node has gone, or the settings have changed.
   void forget();
-  /// Counts the calls of that.
+  /// This node has come or been relabelled.
+  void forget(const cluster::Node& node);
+  /// Counts the calls of those.
   [[nodiscard]] std::uint64_t version() const { return version_; }
 
+  /// True if the cluster has no levels. While it grows and stays so, that builds no tree.
+  [[nodiscard]] bool is_flat() const { return is_flat_ || (is_flat_ = main()->levels().empty()); }
   /// By the cluster's own levels.
   [[nodiscard]] const hardware::TreePtr& main() const;
   /// The same with these labels as levels too. One that is none in the settings comes first.
@@ -30,6 +34,7 @@ class Trees {
   const Context& context_;
   const cluster::Ledger& ledger_;
   std::uint64_t version_ = 0;
+  mutable bool is_flat_ = false;  ///< False also while that is not known.
   mutable hardware::TreePtr main_;
   mutable std::map<std::vector<std::string>, hardware::TreePtr> by_levels_;
 };
