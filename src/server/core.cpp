@@ -57,9 +57,9 @@ Core::Core(engine::Options options, net::Client* api, Metrics& metrics)
 Core::~Core() {
   // Each thread posts to the others' queues, so all have to end before any queue goes.
   ticker_ = {};
-  for (Worker* worker : {&pricer_, &planner_, &waker_, &settler_, &evictor_, &claim_writer_})
+  for (Worker* worker :
+       {&pricer_, &planner_, &waker_, &settler_, &evictor_, &claim_writer_, &nominator_})
     worker->stop();
-  for (Worker& worker : nominators_) worker.stop();
 }
 
 engine::FilterReply Core::filter(const kube::NodesCall& call) {
@@ -119,9 +119,8 @@ void Core::dispatch() {
       waker_.post(to_wake->pod.uid,
                   [this, pod = to_wake->pod](const auto& stop) { wake(pod, stop); });
     } else if (auto* to_nominate = std::get_if<engine::Nominate>(&effect)) {
-      Worker& worker = nominators_.at(++jobs_ % nominators_.size());
-      worker.post(std::to_string(jobs_),
-                  [this, job = std::move(*to_nominate)](const auto& stop) { nominate(job, stop); });
+      nominator_.post(std::to_string(++jobs_), [this, job = std::move(*to_nominate)](
+                                                   const auto& stop) { nominate(job, stop); });
     } else if (std::holds_alternative<engine::WakeClaims>(effect)) {
       claim_writer_.post("wake", [this](const auto& stop) { wake_claims(stop); });
     } else if (const auto* chore = std::get_if<dra::Chore>(&effect)) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
@@ -111,7 +110,7 @@ class Core {
   Worker settler_;
   Worker evictor_;
   Worker claim_writer_;
-  std::array<Worker, 4> nominators_;  ///< They take turns, as one write takes several ms.
+  Worker nominator_{8};  ///< One write takes several ms.
   std::jthread ticker_;
 };
 

@@ -109,6 +109,30 @@ TEST_CASE("the scheduler is kept waiting for nominations only briefly") {
   CHECK_FALSE(lone.engine.nominate_next(lone.now, lone.now));
 }
 
+TEST_CASE("writes that queue up are awaited for as long as others land") {
+  Burst burst({"a,8,A30", "b,8,A30"});
+  burst.create_ones({"p0", "p1", "p2", "p3", "p4", "p5"});
+  REQUIRE(burst.filter(burst.pods["p0"]).passed.size() == 1);
+  const engine::Instant written = burst.now;
+  while (burst.engine.nominate_next(written, written) == written) burst.collect();
+  burst.collect();
+  auto queued = std::exchange(burst.nominations, {});
+  REQUIRE(queued.size() == 5);
+
+  burst.now = written + 400ms;
+  burst.nominations = {queued.front()};
+  burst.land_writes();
+  burst.now = written + 600ms;
+  CHECK(burst.engine.nominate_next(burst.now, burst.now) == written + 900ms);
+  CHECK_FALSE(burst.engine.nominate_next(burst.now, written + 900ms));
+
+  burst.now = written + 900ms;
+  burst.nominations = queued;
+  burst.land_writes();
+  // The scheduler's own watch gets as long as a pass over the two nodes would take.
+  CHECK(burst.engine.nominate_next(burst.now, burst.now) == burst.now + 20us);
+}
+
 TEST_CASE("no pod is planned past one whose place only the scheduler can tell") {
   Burst burst({"a,8,A30", "b,8,A30"});
   Pod special = work("special", whole());

@@ -9,8 +9,11 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostWindow = 4'096;
 constexpr int kPlansPerStep = 4;
-/// The scheduler's watch may be behind ours, so it goes on only once ours shows this many.
+/// The scheduler goes on only once our watch shows this many nominations.
 constexpr std::size_t kLead = 4;
+/// Its own watch may be behind ours, so it waits on for as long as a pass over all nodes takes it.
+constexpr auto kPassPerNode = 10us;
+/// Writes are awaited until none has landed for this long, and no call waits longer.
 constexpr auto kWaitForWrite = 500ms;
 /// A pass over all nodes costs more than waiting this long for the next pod of a burst.
 constexpr auto kLinger = 50ms;
@@ -52,9 +55,14 @@ void Nominator::note(const PodState& state) {
   const bool takes_room = pod.may_want_gpus() || !pod.gang.name.empty();
   const bool waits = pod.node.empty() && !pod.terminating && !pod.is_placeholder && !pod.is_claim;
   if (takes_room && waits && !state.was_tried && !pod.gated && !pod.lacks_a_claim()) {
-    if (!places_.try_emplace(uid, place_of(state)).second) return;
-    unplanned_.insert(places_.at(uid));
-    last_arrival_ = context_.now;
+    const auto [place, is_new] = places_.try_emplace(uid, place_of(state));
+    if (is_new) {
+      unplanned_.insert(place->second);
+      last_arrival_ = context_.now;
+    } else if (const auto planned = planned_.find(place->second);
+               planned != planned_.end() && planned->second.node == state.planned_node) {
+      planned->second.since = last_landing_ = context_.now;
+    }
     return;
   }
   release(uid);
@@ -138,7 +146,7 @@ void Nominator::learn_from(const cluster::Pod& pod, const Offer& offer) {
 void Nominator::write(const PodState& state, Nomination& nomination) {
   if (state.planned_node == nomination.node) return;
   nomination.version = state.pod->version;
-  nomination.awaited_until = context_.now + kWaitForWrite;
+  nomination.since = context_.now;
   effects_.emplace_back(Nominate{state.pod->ref, nomination.version, nomination.node});
 }
 
@@ -146,7 +154,7 @@ Nominator::Outcome Nominator::plan(const PodState& state) {
   const cluster::Pod& pod = *state.pod;
   if (pod.scheduler != scheduler_ || uses_.queue.contains(pod.ref.uid)) return Outcome::passed_over;
   // A nominated pod is not scored, and where a pod's peers go decides where it may.
-  if (pod.has_preferences || pod.claims || pod.constraints.peers || !pod.gang.name.empty())
+  if (pod.has_preferences || pod.claims || pod.constraints->peers || !pod.gang.name.empty())
     return Outcome::blocks;
   const JobPtr job = uses_.queue.as_lone_job(pod);
   Member member = *job->members.front();
@@ -196,6 +204,7 @@ bool Nominator::plan_some() {
 }
 
 Instant Nominator::review_lead() {
+  const auto pass = kPassPerNode * std::ssize(uses_.cluster.ledger().entries());
   Instant until{};
   auto next = planned_.begin();
   for (std::size_t seen = 0; seen < kLead && next != planned_.end();) {
@@ -209,7 +218,9 @@ Instant Nominator::review_lead() {
     ++seen;
     // A write to a version that has been replaced cannot land.
     if (nomination.version != state.pod->version) write(state, nomination);
-    if (state.planned_node != nomination.node) until = std::max(until, nomination.awaited_until);
+    const bool has_landed = state.planned_node == nomination.node;
+    until = std::max(until, has_landed ? nomination.since + pass
+                                       : std::max(nomination.since, last_landing_) + kWaitForWrite);
   }
   return until;
 }

@@ -55,7 +55,7 @@ class Nominator {
   struct Nomination {
     std::string node{};
     std::string version{};  ///< Of the pod, when it was last written.
-    Instant awaited_until{};
+    Instant since{};        ///< When it was written, and then when the watch showed it.
   };
 
   struct Closed {
@@ -79,7 +79,7 @@ class Nominator {
   [[nodiscard]] Outcome plan(const PodState& state);
   /// True if it has stopped only to keep the step short.
   [[nodiscard]] bool plan_some();
-  /// Until when to wait for the watch to show the next few nominations.
+  /// Until when to wait for the scheduler to see the next few nominations.
   [[nodiscard]] Instant review_lead();
 
   const Context& context_;
@@ -95,6 +95,7 @@ class Nominator {
   std::string scheduler_;  ///< Of the last pod with GPUs that was asked about.
   bool in_burst_ = false;  ///< Its pod was planned, or one behind that is.
   Instant last_arrival_{};
+  Instant last_landing_{};
   Instant rests_until_{};
 };
 
