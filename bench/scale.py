@@ -25,7 +25,8 @@ from harness.api import NODES, PODS, node_of  # noqa: E402
 from harness.control_plane import ControlPlane  # noqa: E402
 from harness.process import wait_for  # noqa: E402
 
-ROUNDS = 3
+START_ROUNDS = 3
+BURST_ROUNDS = 7
 BURST = 1_000
 LEAST_RATIO = 0.8
 # On ten nodes in turn: four fifths of their cards.
@@ -56,8 +57,8 @@ def pods_per_second(plane: ControlPlane, with_slicefit: bool) -> float:
     draw = random.Random(1)
     pods = [work.pod(f"p{index}", draw, labels={"burst": "yes"}) for index in range(BURST + 1)]
     extender = plane.start_extender() if with_slicefit else None
-    scheduler = plane.start_scheduler(plane.scheduler_config(extender) if extender
-                                      else stock_config(plane))
+    scheduler = plane.launch_scheduler(plane.scheduler_config(extender) if extender
+                                       else stock_config(plane))
     plane.api.call("POST", PODS, pods[BURST])
     wait_for("the first pod", lambda: node_of(plane.api.call("GET", f"{PODS}/p{BURST}")), 120)
     events: Iterable[Json] = plane.api.watch(PODS, "fieldSelector=spec.nodeName!=")
@@ -96,13 +97,14 @@ def throughput(plane: ControlPlane, names: list[str], is_last: bool) -> list[boo
         if state != "empty":
             fill(plane, names)
         rounds = []
-        for _ in range(ROUNDS):
+        for _ in range(BURST_ROUNDS):
             rounds.append([pods_per_second(plane, each) for each in (False, True)])
             print(len(names), state, *(f"{rate:.1f}" for rate in rounds[-1]), file=sys.stderr)
         stock, ours = (statistics.median(each) for each in zip(*rounds))
         ratios.append(ours / stock)
-        print(f"| {len(names)} | {state} | {stock:.0f} | {ours:.0f} | {ratios[-1]:.2f} |",
-              flush=True)
+        by_round = [second / first for first, second in rounds]
+        print(f"| {len(names)} | {state} | {stock:.0f} | {ours:.0f} | {ratios[-1]:.2f} | "
+              f"{min(by_round):.2f} to {max(by_round):.2f} |", flush=True)
     if not is_last:
         plane.api.call("DELETE", f"{PODS}?gracePeriodSeconds=0")
     return [ratio >= LEAST_RATIO for ratio in ratios]
@@ -177,7 +179,7 @@ def start_up(plane: ControlPlane) -> StartUp:
 
 def memory(plane: ControlPlane, nodes: int) -> StartUp:
     """Prints a row of the median times and the highest peak."""
-    rounds = [start_up(plane) for _ in range(ROUNDS)]
+    rounds = [start_up(plane) for _ in range(START_ROUNDS)]
     *times, peaks = zip(*rounds)
     row = StartUp._make([*map(statistics.median, times), max(peaks)])
     print(f"| {nodes} | {PODS_PER_NODE * nodes} | " + " | ".join(f"{each:.1f}" for each in row)
@@ -196,14 +198,13 @@ def main() -> int:
     names, made, results = work.node_names(sizes[-1]), 0, []
     rows: list[StartUp] = []
     if what == "throughput":
-        print("| Nodes | Cluster | kube-scheduler alone | With slicefit | Ratio |")
+        print("| Nodes | Cluster | kube-scheduler alone | With slicefit | Ratio | Single rounds |")
     else:
         print("| Nodes | Pods | Download, s | Start, s | slicefit's CPU, s | Peak MiB |")
     with ControlPlane() as plane:
         for nodes in sizes:
             new = names[made:nodes]
             made = nodes
-            plane.api.close()  # The server has ended the connections that were idle.
             in_parallel(lambda at: plane.api.call("POST", NODES, work.node(new[at])), len(new))
             if what == "throughput":
                 results += throughput(plane, names[:nodes], nodes == sizes[-1])

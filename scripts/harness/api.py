@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import select
 import ssl
 import threading
 from collections.abc import Iterator
@@ -34,6 +35,8 @@ class Api:
     def call(self, method: str, path: str, body: Json = None) -> Json:
         thread = threading.get_ident()
         connection = self.kept.pop(thread, None) or self.connect()
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+            connection.close()  # The server has ended it for being idle.
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         connection.request(method, path, None if body is None else json.dumps(body).encode(),
                            {**self.headers, "Content-Type": kind})

@@ -131,10 +131,13 @@ class ControlPlane:
         return slicefit("scheduler-config", "--url", extender.url,
                         "--kubeconfig", self.scheduler_kubeconfig, *flags)
 
-    def start_scheduler(self, config: str, *flags: str) -> Process:
+    def launch_scheduler(self, config: str, *flags: str) -> Process:
         path = self.folder / f"scheduler-{len(self.processes)}.yaml"
         path.write_text(config)
-        scheduler = self.start("kube-scheduler", f"--config={path}", "--secure-port=0", "-v=0",
-                               "--vmodule=eventhandlers=3,server=3", *flags)
+        return self.start("kube-scheduler", f"--config={path}", "--secure-port=0", *flags)
+
+    def start_scheduler(self, config: str, *flags: str) -> Process:
+        """Waits until it is ready. The logging which shows that slows it a little."""
+        scheduler = self.launch_scheduler(config, "--vmodule=eventhandlers=3,server=3", *flags)
         scheduler.wait_until("kube-scheduler", lambda: "Handlers synced" in scheduler.output())
         return scheduler
