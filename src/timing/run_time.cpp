@@ -13,9 +13,9 @@ constexpr double kShape = 1.7;
 constexpr double kWidestSigma = 2.5;
 constexpr double kNear = 0.15;
 
-/// The inverse of the chance to reach this age. It is bounded, so that sums of it stay finite.
+/// The inverse of the chance to reach this age. It is bounded, so that it stays finite.
 double rarity(const RunTime& run, double age) {
-  constexpr double kMost = 1e30;
+  constexpr double kMost = 1e300;
   return 1 + std::min(kMost, std::pow(std::max(0.0, age) / run.median, kShape / run.sigma));
 }
 

@@ -40,6 +40,7 @@ TEST_CASE("a limit cuts a run off, and a pod that outlives its estimate is expec
   CHECK(limited.chance_to_end(100, 499) == 0);
   CHECK(limited.chance_to_end(100, 500) == 1);
   const timing::RunTime hinted{Basis::hint, 60, 1};
+  CHECK(timing::RunTime{Basis::history, 60, 0.1}.left(86'400) == Approx(3'596).margin(1));
   CHECK(hinted.left(0) == Approx(60));
   CHECK(hinted.left(36'000) == Approx(2 * hinted.left(18'000)).epsilon(0.001));
   CHECK(timing::RunTime{Basis::service}.left(0) == timing::kForever);
