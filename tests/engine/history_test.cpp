@@ -45,10 +45,11 @@ class History {
       while (!driver_.settles.empty()) settle();
     } while (!in_flight_.empty());
     while (!events_.empty()) deliver_event();
-    // No scheduler comes for the turns that waiting pods get: three each, a minute apart.
-    for (int turn = 0; turn <= 3 * (created_ + 2); ++turn) driver_.wait(31s);
     const auto bound =
         std::ranges::count_if(stored_, [](auto& each) { return !each.second.node.empty(); });
+    // No scheduler comes for the room that waiting pods are given, three times each at most.
+    for (int turn = 0; turn < 3 * created_ && std::cmp_greater(driver_.holdings(), bound); ++turn)
+      driver_.wait(40s);
     RC_ASSERT(std::cmp_equal(driver_.holdings(), bound));
   }
 
