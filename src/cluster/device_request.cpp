@@ -103,7 +103,7 @@ void offer_listed(const Card& card, const Request& request, Grant blank, std::ve
   const std::vector<ListedDevice>& devices = card.listing->devices;
   const auto offer = [&](std::size_t at, const Amounts& requested) {
     const SliceDevice& device = devices[at].device;
-    if (const auto& only = request.filter.devices;
+    if (const auto& only = request.filter->devices;
         !only.empty() && std::ranges::count(only, device.id()) == 0)
       return;
     const bool is_share = device.traits->is_shareable && !ask.any_stack;

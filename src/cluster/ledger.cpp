@@ -34,7 +34,7 @@ void Ledger::count(const std::string& node, const Entry& entry, int sign) {
     };
     charge(teams_[held.team], held.shape);
     for (const std::string& department : held.departments) charge(teams_[department], {});
-    if (!stays || !held.revision) continue;
+    if (!stays || !held.revision.is_set()) continue;
     auto& [pods, tally] = revisions_[*held.revision];
     tally.add(held.shape, charges, sign);
     if ((pods += sign) == 0) revisions_.erase(*held.revision);

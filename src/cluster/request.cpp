@@ -92,7 +92,7 @@ std::string size_label(const Request& request) {
 base::Fingerprint fingerprint(const Request& request) {
   base::Hasher hasher;
   hasher.add(request.host.cpu_milli, request.host.memory_bytes, request.policy, request.card_policy,
-             request.filter.one_numa, request.filter.nvlink);
+             request.filter->one_numa, request.filter->nvlink);
   for (const Ask& ask : request.asks) {
     hasher.add(ask.resource, ask.count, ask.memory_mib, ask.memory_milli, ask.core_milli,
                ask.first_phase, ask.last_phase, ask.ranked, ask.implied, ask.model_mib, ask.elastic,
@@ -101,7 +101,7 @@ base::Fingerprint fingerprint(const Request& request) {
     for (const auto& alternative : ask.claim) hasher.add(alternative->fingerprint);
     if (ask.any_stack) hasher.add(true);
   }
-  const CardFilter& filter = request.filter;
+  const CardFilter& filter = *request.filter;
   for (const auto* list : {&filter.models, &filter.use_types, &filter.avoid_types,
                            &filter.use_uuids, &filter.avoid_uuids}) {
     hasher.add(list->size());

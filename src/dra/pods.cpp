@@ -164,8 +164,8 @@ void Index::add_claim(const std::string& name, const Entry& entry, Pod& pod,
   const int last_phase = pod.request.last_phase();
   for (Ask& ask : reading.asks) {
     ask.last_phase = last_phase;
-    for (const auto& each : ask.claim)
-      pod.request.filter.by_identity = pod.request.filter.by_identity || each->reads_identity;
+    if (std::ranges::any_of(ask.claim, &cluster::DeviceRequest::reads_identity))
+      pod.request.filter.edit().by_identity = true;
     pod.request.asks.push_back(std::move(ask));
   }
 }
@@ -176,7 +176,7 @@ std::optional<Pod> Index::join(const Pod& pod) {
   Pod joined = pod;
   std::erase_if(joined.request.asks, &Ask::is_claim);
   std::erase_if(joined.devices, [](const Device& each) { return !each.dra_id.empty(); });
-  joined.request.filter.by_identity = false;
+  if (pod.request.filter->by_identity) joined.request.filter.edit().by_identity = false;
   cluster::Claims claims{.entries = entries_of(&pod),
                          .is_simulated = pod.claims && pod.claims->is_simulated};
   claims.lacks_one = awaits_lists_ && !is_complete();

@@ -182,7 +182,7 @@ std::optional<cluster::Request> Devices::read_as_chosen(const ClaimSpec& spec,
     }
     return true;
   };
-  cluster::Request fixed{.filter = {.by_identity = true}};
+  cluster::Request fixed{.filter = cluster::CardFilter{.by_identity = true}};
   for (const auto& [name, devices] : chosen) {
     const Alternative* asked = alternative_named(spec, name);
     const auto own = asked != nullptr ? classes_.find(asked->class_name) : classes_.end();

@@ -256,7 +256,7 @@ void Engine::put_groups(std::string_view kind, std::string_view api,
 void Engine::put_volumes(const std::vector<cluster::Volume>& volumes, bool whole_list) {
   if (!parts_->cluster.put_volumes(volumes, whole_list)) return;
   parts_->queue.update_if([&](const Pod& pod) {
-    const auto& claims = pod.constraints.volumes;
+    const auto& claims = pod.constraints->volumes;
     return whole_list ? !claims.empty()
                       : std::ranges::any_of(volumes, [&](const cluster::Volume& each) {
                           return std::ranges::count(claims, each.claim) > 0;

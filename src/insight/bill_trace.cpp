@@ -34,8 +34,8 @@ class TraceCharges {
     for (const auto& [kind, state] : kinds_) {
       for (const cluster::Card& card : state.node->cards) {
         cluster::Request narrowed = request;
-        narrowed.filter.models = {card.model->id};
-        if (by_model.contains(card.model->id) || !matches(request.filter, card)) continue;
+        narrowed.filter.edit().models = {card.model->id};
+        if (by_model.contains(card.model->id) || !matches(*request.filter, card)) continue;
         const auto placed = try_place(state, narrowed, any_, placement::Effort::quick);
         if (!placed) continue;
         std::int64_t micro = 0;

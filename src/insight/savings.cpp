@@ -59,7 +59,7 @@ double cards_in_replay(const std::vector<Advice>& workloads, const engine::Optio
       const bool advised = as_advised && advice.advised;
       const cluster::Request request{
           .asks = {ask_for(advised ? *advice.advised : stay.held, *stay.card, advised)},
-          .filter = {.models = {products[stay.card]}}};
+          .filter = cluster::CardFilter{.models = {products[stay.card]}}};
       const auto [shape, added] = shapes.try_emplace(fingerprint(request), rows.size());
       if (added) rows.push_back({.ref = {.name = "pod"}, .request = request});
       order.emplace_back(&stay, shape->second);

@@ -57,8 +57,10 @@ void Demand::observe(const cluster::Request& request) {
         .asks = {std::move(ask)},
         .filter = request.filter};
     // Prices are kept by kind of card, which says nothing of UUIDs.
-    shape.filter.use_uuids.clear();
-    shape.filter.avoid_uuids.clear();
+    if (shape.filter->names_cards()) {
+      cluster::CardFilter& filter = shape.filter.edit();
+      filter.use_uuids = filter.avoid_uuids = {};
+    }
     const auto [slot, added] = tallies_.try_emplace(key_of(shape));
     if (added) {
       slot->second.shape = {std::make_shared<const cluster::Request>(shape), device_type(shape), 0,

@@ -24,7 +24,7 @@ class AskCheck {
     Ask without_model = ask_.model_mib > 0 ? ask_ : Ask{.isolations = {}};
     without_model.model_mib = 0;
     for (std::size_t card = 0; card < node_.cards.size(); ++card) {
-      if (!matches(request.filter, node_.cards[card])) continue;
+      if (!matches(*request.filter, node_.cards[card])) continue;
       matching_ |= hardware::only(card);
       for (const Grant& offer : offers(node_, card, request, ask)) {
         offered_ = true;

@@ -9,7 +9,7 @@ void add_type(Market::Kind& kind, cluster::Request shape) {
   shape.asks.front().count = 1;  // Some forms are open only to a lone device.
   Market::CardUses& uses = kind.uses.emplace_back();
   int& profile = kind.profiles.emplace_back(-1);
-  if (!kind.card().healthy || !matches(shape.filter, kind.card())) return;
+  if (!kind.card().healthy || !matches(*shape.filter, kind.card())) return;
   for (const cluster::Grant& offer : offers(*kind.node, kind.index, shape, 0)) {
     if (!is_acceptable(*kind.node, shape.asks.front(), offer)) continue;
     if (uses.empty()) profile = offer.mig_profile;

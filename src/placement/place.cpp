@@ -41,7 +41,7 @@ std::optional<Refusal> closed_to(const cluster::NodeState& state, const cluster:
   if (node.cards.empty()) return Refusal::no_inventory;
   if (node.stack != Stack::dra && std::ranges::any_of(request.asks, &cluster::Ask::is_claim))
     return Refusal::no_dra_driver;
-  if (node.stack == Stack::stock && (request.filter.names_cards() || request.filter.one_numa)) {
+  if (node.stack == Stack::stock && (request.filter->names_cards() || request.filter->one_numa)) {
     return Refusal::cannot_pick_card;
   }
   if (node.plugin.needs_gpu_count && std::ranges::any_of(request.asks, &cluster::Ask::implied)) {
@@ -61,7 +61,7 @@ Outcome place_variant(const cluster::NodeState& state, const cluster::Request& r
   if (found.gave_up) return Refusal::search_limit;
   if (found.broke_constraint) return Refusal::constraints_unmet;
   if (request.card_policy == cluster::CardPolicy::idle_only) return Refusal::no_free_cards;
-  return request.filter.one_numa ? Refusal::split_across_numa : Refusal::containers_do_not_fit;
+  return request.filter->one_numa ? Refusal::split_across_numa : Refusal::containers_do_not_fit;
 }
 
 Outcome place_any(const cluster::NodeState& state, const cluster::Request& request,

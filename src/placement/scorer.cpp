@@ -27,10 +27,10 @@ Verdict verdict_of(const Placement& placement, const Objective& objective) {
 
 Verdict Scorer::Round::verdict(const cluster::NodeState& state) {
   base::Hasher hasher;
-  if (request_.filter.names_cards()) {
+  if (request_.filter->names_cards()) {
     // Nodes that are alike still differ in their cards' UUIDs.
     for (const cluster::Card& card : state.node->cards)
-      hasher.add(matches(request_.filter, card), card.listing ? card.listing->identity : 0);
+      hasher.add(matches(*request_.filter, card), card.listing ? card.listing->identity : 0);
   }
   const base::Fingerprint key = hasher.add(shape_, state.fingerprint).value();
   Slot& slot = scorer_.slot_of(key);
@@ -46,7 +46,7 @@ Verdict Scorer::Round::verdict(const cluster::NodeState& state) {
 
 bool Scorer::Round::has_a_card(const cluster::NodeState& state) {
   const cluster::Node& node = *state.node;
-  if (request_.asks.empty() || request_.filter.names_cards()) return true;
+  if (request_.asks.empty() || request_.filter->names_cards()) return true;
   if (node.cards.empty()) return node.stack == cluster::Stack::dra;
   if (scorer_.offers_.size() > kMostOfferLists) scorer_.offers_.clear();
   const std::vector<cluster::CardUse>* known = nullptr;
@@ -55,7 +55,7 @@ bool Scorer::Round::has_a_card(const cluster::NodeState& state) {
     if (at == 0 || card.kind != node.cards[at - 1].kind) {
       const auto [slot, added] =
           scorer_.offers_.try_emplace(base::Hasher().add(shape_, card.kind, node.stack).value());
-      if (added && matches(request_.filter, card)) {
+      if (added && matches(*request_.filter, card)) {
         for (const cluster::Grant& offer : offers(node, at, request_, 0))
           slot->second.push_back(offer.use);
       }

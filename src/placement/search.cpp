@@ -63,16 +63,16 @@ class Search {
         node_(*state.node),
         request_(request),
         objective_(objective),
-        fabric_(objective.habits().weighs_links || request.filter.nvlink ? node_.fabric.get()
-                                                                         : nullptr),
+        fabric_(objective.habits().weighs_links || request.filter->nvlink ? node_.fabric.get()
+                                                                          : nullptr),
         draft_(node_, state.usage, request),
         phases_(1 + static_cast<std::size_t>(request.last_phase())),
         drafts_left_(effort == Effort::full || one_device(request) ? kFullDrafts : kQuickDrafts) {}
 
   SearchResult run() {
-    if (!request_.filter.one_numa) try_cards(~CardSet{0});
+    if (!request_.filter->one_numa) try_cards(~CardSet{0});
     std::map<int, CardSet> domains;
-    for (std::size_t card = 0; request_.filter.one_numa && card < node_.cards.size(); ++card) {
+    for (std::size_t card = 0; request_.filter->one_numa && card < node_.cards.size(); ++card) {
       domains[node_.cards[card].numa] |= only(card);
     }
     for (const auto& [domain, cards] : domains) {
@@ -135,8 +135,8 @@ class Search {
       const cluster::Card& spec = node_.cards[card];
       if (!spec.healthy || use(card).whole || !contains(among, card)) continue;
       if (request_.card_policy == CardPolicy::idle_only && !use(card).idle()) continue;
-      if (std::exchange(kind, spec.kind) != spec.kind || request_.filter.names_cards()) {
-        allowed = matches(request_.filter, spec);
+      if (std::exchange(kind, spec.kind) != spec.kind || request_.filter->names_cards()) {
+        allowed = matches(*request_.filter, spec);
       }
       const std::int64_t used = objective_.habits().fuller_cards ? used_micro(spec, use(card)) : 0;
       if (allowed)
@@ -153,7 +153,7 @@ class Search {
     std::vector<Grant> of_kind;
     for (const auto& [order, card] : cards) {
       if (std::exchange(kind, node_.cards[card].kind) != node_.cards[card].kind ||
-          request_.filter.by_identity) {
+          request_.filter->by_identity) {
         of_kind = offers(node_, card, request_, index);
         std::erase_if(of_kind,
                       [&](const Grant& offer) { return !is_acceptable(node_, ask, offer); });
@@ -202,7 +202,7 @@ class Search {
     const bool alike = std::ranges::all_of(hardware::members(eligible), [&](std::size_t card) {
       return node_.cards[card].kind == kind;
     });
-    const bool one_will_do = alike && (wholes_.size() == 1 || !request_.filter.by_identity);
+    const bool one_will_do = alike && (wholes_.size() == 1 || !request_.filter->by_identity);
     return pick(eligible, idle_cards(node_, state_.usage), peak, one_will_do ? 1 : kMaxMixedSets);
   }
 
@@ -301,7 +301,7 @@ class Search {
       return std::ranges::count(draft_.grants(), which, &Grant::card) == 0;
     };
     if (fabric_ != nullptr && (links_matter(want) || idle_unsplit(card))) return false;
-    if (request_.filter.by_identity) return false;
+    if (request_.filter->by_identity) return false;
     if (objective_.habits().sees_tenants && !use(card).idle()) return false;
     for (CardSet rest = cards & ~only(card); rest != 0; rest &= rest - 1) {
       const std::size_t other = hardware::lowest(rest);
@@ -353,7 +353,7 @@ class Search {
       const bool may_be_linked = bottleneck
                                      ? bottleneck->path == hardware::Path::nvlink
                                      : node_.cards[hardware::lowest(linked)].model->has_nvlink;
-      if (request_.filter.nvlink && !may_be_linked) {
+      if (request_.filter->nvlink && !may_be_linked) {
         lacked_nvlink_ = true;
         return;
       }

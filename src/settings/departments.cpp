@@ -36,7 +36,7 @@ Amounts guaranteed(const Team& team) {
   }
   for (const tenancy::Shape& shape : team.shapes) {
     all[{"", false}] += guaranteed_micro(shape);
-    for (const std::string& model : shape.request.filter.models)
+    for (const std::string& model : shape.request.filter->models)
       all[{model, false}] += guaranteed_micro(shape);
   }
   return all;

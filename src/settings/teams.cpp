@@ -56,7 +56,7 @@ tenancy::Shape read_shape(const Setting& entry, const Catalogue& catalogue) {
                               : cluster::Ask{.resource = cluster::mig_resource(profile)}};
   shape.request.asks.front().any_stack = true;
   if (cards) shape.request.asks.front().isolations = {cluster::Isolation::whole};
-  if (model) shape.request.filter.models = {model->id};
+  if (model) shape.request.filter.edit().models = {model->id};
   shape.name = size_label(shape.request) + (model ? " of " + model->id : "") +
                (cards > 1 ? " on one node" : "");
   return shape;
@@ -107,7 +107,7 @@ bool is_above_limit(const tenancy::Team& team) {
     tenancy::Team shapes;
     std::ranges::copy_if(
         team.shapes, std::back_inserter(shapes.shapes), [&](const tenancy::Shape& each) {
-          return !limit.in_memory && each.request.filter.models == std::vector{limit.model};
+          return !limit.in_memory && each.request.filter->models == std::vector{limit.model};
         });
     return promised + guaranteed_micro(shapes, 1) > limit.amount;
   });

@@ -165,7 +165,7 @@ std::string fit_request(const cluster::Serving& serving, const Options& options,
 
   ask.model_mib = std::min(mib, hardware::kMaxCardMemoryMib + 1);
   if (!fixed && !serving.keeps_size) ask.size_for_model(ask.model_mib);
-  request.filter.nvlink = serving.needs_nvlink && ask.count > 1;
+  request.filter.edit().nvlink = serving.needs_nvlink && ask.count > 1;
   return need;
 }
 

@@ -133,7 +133,7 @@ std::optional<placement::Refusal> QuotaLeft::check(const Charges& more) const {
 std::int64_t guaranteed_micro(const Shape& shape) {
   static const hardware::Catalogue kBuiltin;
   const cluster::Ask& ask = shape.request.asks.front();
-  const auto& named = shape.request.filter.models;
+  const auto& named = shape.request.filter->models;
   std::int64_t each = cluster::kCardMicro;
   for (const hardware::ModelPtr& model : kBuiltin.models()) {
     const auto* profile = ask.profile().empty() ? nullptr : model->mig.find(ask.profile());

@@ -48,11 +48,11 @@ void apply_own_isolations(const cluster::Pod& pod, PodPolicy& policy) {
 /// Its containers may divide the shape's devices among them in any way.
 bool has_shape(const cluster::Pod& pod, const Shape& shape) {
   const cluster::Ask& wanted = shape.request.asks.front();
-  const auto& models = pod.request.filter.models;
+  const auto& models = pod.request.filter->models;
   const auto is_shapes_model = [&](const std::string& model) {
-    return hardware::model_key(model) == hardware::model_key(shape.request.filter.models.front());
+    return hardware::model_key(model) == hardware::model_key(shape.request.filter->models.front());
   };
-  if (!shape.request.filter.models.empty() && !models.empty() &&
+  if (!shape.request.filter->models.empty() && !models.empty() &&
       std::ranges::none_of(models, is_shapes_model))
     return false;
   int devices = 0;
@@ -136,7 +136,7 @@ PodPolicy policy_of(const cluster::Pod& pod, const Options& options) {
   apply_own_isolations(pod, policy);
   apply_team(pod, options, policy);
   if (!policy.preemptible && pod.controller == cluster::Controller::service)
-    policy.revision = {policy.team + "\n" + pod.app, pod.workload};
+    policy.revision = cluster::Revision{policy.team + "\n" + pod.app, pod.workload};
   if (pod.serving && pod.problem.empty()) apply_model(*pod.serving, options, policy);
   if (!pod.problem.empty()) {
     policy.refusal = Refusal::bad_request;

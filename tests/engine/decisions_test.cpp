@@ -13,7 +13,7 @@ void fill(World& world, int cards) {
 /// A pod that kube-scheduler has refused by its own count, without calling us.
 void refused_unasked(World& world, Pod pod) {
   pod.unschedulable = pod.lacks_resources = true;
-  pod.constraints.complete = false;
+  pod.constraints.edit().complete = false;
   world.engine.put_pod(world.pods[pod.ref.uid] = pod, world.now);
 }
 
@@ -111,7 +111,7 @@ TEST_CASE("a pod with a volume reclaims its guarantee on full stock nodes, where
   world.engine.put_volumes(
       {{"pv", "default/data", {{{"zone", cluster::Requirement::Test::in, {wanted}}}}}}, true);
   Pod owner = work("owner", whole(), "b");
-  owner.constraints.volumes = {"default/data"};
+  owner.constraints.edit().volumes = {"default/data"};
   refused_unasked(world, owner);
   CHECK(world.pass() == Names{tenant});
   CHECK(world.pods["owner"].node == wanted);

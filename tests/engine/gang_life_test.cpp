@@ -7,7 +7,7 @@ namespace {
 
 Pod one_of_gang(const std::string& name, const cluster::Membership& stated, int cards = 1) {
   Pod made = pod(name, cards > 0 ? std::vector{whole(cards)} : std::vector<cluster::Ask>());
-  made.gang = {"default/g", stated.size, std::make_shared<const cluster::Membership>(stated)};
+  made.gang = {"default/g", stated.size, stated};
   made.controller = cluster::Controller::job;
   return made;
 }

@@ -149,7 +149,7 @@ TEST_CASE("a reservation lapses when nobody leaves, and comes back when somebody
 TEST_CASE("patience does not run out on pods with a known end") {
   World world({"n1,2,A30"}, "queue: {reserveAfter: 2s, patience: 10s}");
   Pod blocker = work("blocker", whole());
-  blocker.stated_timing = std::make_shared<cluster::Timing>(cluster::Timing{.limit_seconds = 600});
+  blocker.timing = cluster::Timing{.limit_seconds = 600};
   world.start(blocker);
   world.start(work("large", whole(2)));
   world.pass(60s);
@@ -160,7 +160,7 @@ TEST_CASE("the head of the queue takes the only slot") {
   World world({"n1,2,A30", "n2,2,T4"}, kSoon + "\npreemption: {byPriority: false}");
   const auto on = [](const std::string& model, const std::string& name, int cards, int priority) {
     Pod made = work(name, whole(cards), "", priority);
-    made.request.filter.models = {model};
+    made.request.filter.edit().models = {model};
     return made;
   };
   world.start(on("A30", "endless", 1, 0));

@@ -9,7 +9,7 @@ const std::string kReserving = "queue: {reserveAfter: 2s}";
 
 Pod timed(const std::string& name, const cluster::Ask& ask, cluster::Timing stated) {
   Pod made = work(name, ask);
-  made.stated_timing = std::make_shared<const cluster::Timing>(std::move(stated));
+  made.timing = std::move(stated);
   return made;
 }
 
@@ -133,9 +133,7 @@ TEST_CASE("a reload does not leave the run time of a gang's placeholder behind")
   World world({"n1,2,A30"}, "{}");
   const auto staged = [](const std::string& name) {
     Pod made = hinted(name, 1, kHour);
-    made.gang = {
-        "default/g", 2,
-        std::make_shared<cluster::Membership>(cluster::Membership{.size = 2, .is_staged = true})};
+    made.gang = {"default/g", 2, cluster::Membership{.size = 2, .is_staged = true}};
     return made;
   };
   world.start(staged("leader"));

@@ -36,7 +36,7 @@ class Racks : public World {
   void add_gang(int size, cluster::Membership stated = {}, int priority = 0) {
     for (stated.rank = size - 1, stated.size = size; stated.rank >= 0; --stated.rank) {
       Pod member = work("g" + std::to_string(stated.rank), whole(2), "", priority);
-      member.gang = {"default/g", size, std::make_shared<const cluster::Membership>(stated)};
+      member.gang = {"default/g", size, stated};
       start(member);
     }
   }

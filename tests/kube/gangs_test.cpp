@@ -50,7 +50,7 @@ TEST_CASE("a pod shows its gang, and the object that has its size") {
       {"", R"("schedulingGroup":{"podGroupName":"t"})", "ns/t", "PodGroup.scheduling.k8s.io/ns/t"},
   }));
   const cluster::Gang gang = pod_with(labels, spec).gang;
-  CHECK(std::pair(gang.name, gang.stated().group) == std::pair(name, group));
+  CHECK(std::pair(gang.name, gang.membership->group) == std::pair(name, group));
   CHECK_THAT(pod_with(R"("slicefit.io/gang":"yes")").problem, Catch::Contains("not true or false"));
 }
 

@@ -197,7 +197,7 @@ TEST_CASE("HAMi's user annotations are honoured") {
   const auto with = [](const std::string& key, const std::string& value) {
     return pod_on_node({}, {container("c", 2, 1)}, {{key, value}});
   };
-  CHECK(with("nvidia.com/numa-bind", "true").request.filter.one_numa);
+  CHECK(with("nvidia.com/numa-bind", "true").request.filter->one_numa);
   CHECK_FALSE(placed_on(hami(kTwoCards), with("nvidia.com/numa-bind", "true")));
   CHECK(with("hami.io/gpu-scheduler-policy", "numa,spread").request.card_policy ==
         cluster::CardPolicy::emptiest);

@@ -10,11 +10,11 @@ namespace slicefit::test {
 namespace {
 
 cluster::Timing timing_with(const std::string& metadata, const std::string& spec = "") {
-  return kube::parse_pod(
-             fmt::format(R"({{"metadata":{{{}"name":"p"}},"spec":{{{}"containers":[{{"name":"c",
+  return *kube::parse_pod(
+              fmt::format(R"({{"metadata":{{{}"name":"p"}},"spec":{{{}"containers":[{{"name":"c",
                "image":"host:5000/ml/torch:2.9@sha256:0","resources":{{"limits":{{"nvidia.com/gpu":2}}}}}}]}}}})",
-                         metadata, spec))
-      .timing();
+                          metadata, spec))
+              .timing;
 }
 
 std::string owned_by(const std::string& kind, const std::string& name) {

@@ -28,12 +28,12 @@ TEST_CASE("a gang is named in either convention, and a bad size is the pod's pro
 }
 
 TEST_CASE("selectors, affinity and taints decide where a pod is planned") {
-  const auto constraints = gpu_pod("", R"("nodeSelector":{"pool":"gpu"},
+  const auto constraints = *gpu_pod("", R"("nodeSelector":{"pool":"gpu"},
       "tolerations":[{"key":"gpu","operator":"Exists"}],
       "affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{
         "nodeSelectorTerms":[{"matchExpressions":[{"key":"zone","operator":"In","values":["a"]}]},
           {"matchExpressions":[{"key":"size","operator":"Gt","values":["4"]}]}]}}},)")
-                               .constraints;
+                                .constraints;
   const auto admits = [&](const cluster::Labels& labels, const std::string& taint = "gpu") {
     return cluster::admits(labels, {{taint, "x", "NoSchedule"}}, constraints);
   };
@@ -44,14 +44,14 @@ TEST_CASE("selectors, affinity and taints decide where a pod is planned") {
   CHECK_FALSE(admits({{"zone", "a"}}));
   CHECK_FALSE(admits({{"pool", "gpu"}, {"zone", "a"}}, "other"));
   CHECK_FALSE(gpu_pod("", R"("volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"c"}}],)")
-                  .constraints.complete);
+                  .constraints->complete);
 }
 
 TEST_CASE("a pod's other devices and its volumes narrow where it is planned") {
-  const cluster::Constraints constraints = gpu_pod("", R"(
+  const cluster::Constraints constraints = *gpu_pod("", R"(
       "volumes":[{"name":"v","persistentVolumeClaim":{"claimName":"c"}},{"name":"e","ephemeral":{}}],
       "initContainers":[{"name":"i","resources":{"limits":{"rdma/hca":"2","cpu":"1"}}}],)")
-                                               .constraints;
+                                                .constraints;
   CHECK(constraints.volumes == std::vector<std::string>{"ns/c", "ns/p-e"});
   const auto admits_with = [&](const std::string& allocatable) {
     NodeContext context{std::make_shared<hardware::Catalogue>()};
@@ -78,8 +78,8 @@ TEST_CASE("a pod with more rules than the limit is left to the scheduler, and co
           R"(},"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[)" +
           terms + "]}}},");
   CHECK(pod.problem.empty());
-  CHECK((pod.constraints.selector.empty() && pod.constraints.terms.empty()));
-  CHECK((pod.constraints.has_too_many && !pod.constraints.complete));
+  CHECK((pod.constraints->selector.empty() && pod.constraints->terms.empty()));
+  CHECK((pod.constraints->has_too_many && !pod.constraints->complete));
 }
 
 TEST_CASE("saved state is read back whole, and a newer version is refused") {

@@ -151,11 +151,12 @@ TEST_CASE("a pod's own wishes for its cards come before the cost") {
   CHECK(two.add({.asks = {share(1)}, .card_policy = idle_only}) == "no_free_cards");
 
   OneNode numa(edited("n,4,A30", [](auto& made) { made.cards[2].numa = made.cards[3].numa = 1; }));
-  const Request pair{.asks = {whole(2)}, .filter = {.one_numa = true}};
+  const Request pair{.asks = {whole(2)}, .filter = cluster::CardFilter{.one_numa = true}};
   CHECK(numa.add(whole()) == "whole@0");
   CHECK(numa.add(pair) == "whole@2 whole@3");
   numa.remove(2);
-  CHECK(numa.add({.asks = {whole()}, .filter = {.use_uuids = {"GPU-n-3"}}}) == "whole@3");
+  CHECK(numa.add({.asks = {whole()}, .filter = cluster::CardFilter{.use_uuids = {"GPU-n-3"}}}) ==
+        "whole@3");
   CHECK(numa.add(pair) == "split_across_numa");
 }
 

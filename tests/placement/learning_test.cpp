@@ -78,7 +78,7 @@ TEST_CASE("coarsening keeps the count, and invents no size") {
 TEST_CASE("a pod that can run anywhere keeps off the model that others depend on") {
   Driver driver(nodes({"rare,4,T4", "common,8,A30"}));
   cluster::Pod picky = pod("picky", {whole()});
-  picky.request.filter.models = {"T4"};
+  picky.request.filter.edit().models = {"T4"};
   REQUIRE(driver.run(picky) == "rare");
   CHECK(driver.run(pod("easy", {whole()})) == "common");
 }

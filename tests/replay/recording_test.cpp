@@ -74,11 +74,11 @@ TEST_CASE("a trace keeps what took room on GPU nodes") {
 
   cluster::Pod several = pod(
       "several", {in("init", whole(2), 0, 0), in("a", whole(1), 1, 1), in("b", whole(2), 1, 1)});
-  several.request.filter.use_types = {"t4"};
+  several.request.filter.edit().use_types = {"t4"};
   CHECK(!Observed::is_simplified(several));
   const PodRow row = observed.row_of(several).value();
   CHECK(row.request.asks.front().count == 3);
-  CHECK(row.request.filter.models == std::vector<std::string>{"T4"});
+  CHECK(row.request.filter->models == std::vector<std::string>{"T4"});
   CHECK(Observed::is_simplified(pod("odd", {whole(), in("b", mig("1g.10gb"))})));
 }
 
@@ -169,7 +169,7 @@ TEST_CASE("a recording without the columns for run times goes on with them") {
   REQUIRE(read.arrivals.size() == 2);
   CHECK(std::pair(read.arrivals[0].begins, read.row(0).gang.name) ==
         std::pair(5.0, std::string("ns/g")));
-  const cluster::Timing& stated = read.row(1).timing();
+  const cluster::Timing& stated = *read.row(1).timing;
   CHECK((stated.expected_seconds == 60 && stated.limit_seconds == 90 && stated.workload == "=a,b"));
 }
 

@@ -37,8 +37,8 @@ TEST_CASE("a GPU's type is taken for the models and the profile that it names") 
   const replay::SlurmJobs jobs =
       one_job(fmt::format("gres/gpu:{}=1,gres/gpu=1,gres/gpumem=9G", type));
   const cluster::Request& request = jobs.pods.at(0).request;
-  CHECK(fmt::format("{} {}", fmt::join(request.filter.models, "|"), request.asks.at(0).profile()) ==
-        meant);
+  CHECK(fmt::format("{} {}", fmt::join(request.filter->models, "|"),
+                    request.asks.at(0).profile()) == meant);
   CHECK(jobs.notes.size() == (type == "k80" ? 1 : 0));
 }
 

@@ -30,7 +30,7 @@ std::map<std::string, Gang> gangs_of(const World& world) {
     if (stored.pod.gang.name.empty()) continue;
     Gang& gang = gangs[stored.pod.gang.name];
     gang.size = stored.pod.gang.size;
-    gang.is_staged = stored.pod.gang.stated().is_staged;
+    gang.is_staged = stored.pod.gang.membership->is_staged;
     if (stored.pod.request.asks.empty() && !stored.pod.node.empty()) {
       ++gang.heads;
     } else {
@@ -124,7 +124,7 @@ bool has_idle_cards(const World& world, const Pod& pod) {
     for (const auto& [name, stored] : world.api.pods()) {
       for (const cluster::Device& device : stored.pod.devices) idle.erase(device.card_uuid);
     }
-    return std::ssize(idle) >= ask.count && admits(node->labels, node->taints, pod.constraints);
+    return std::ssize(idle) >= ask.count && admits(node->labels, node->taints, *pod.constraints);
   });
 }
 

@@ -123,7 +123,7 @@ void Scheduler::attempt(const Pod& pod, Replica& replica) {
   std::vector<cluster::NodePtr> full;
   bool lacks_devices = false;
   for (const cluster::NodePtr& node : world_.nodes) {
-    if (!admits(node->labels, node->taints, pod.constraints)) continue;
+    if (!admits(node->labels, node->taints, *pod.constraints)) continue;
     if (!has_devices(*node, pod)) {
       lacks_devices = true;
     } else if (free_cards(*node, pod) >= counted_cards(pod)) {

@@ -111,8 +111,8 @@ void Work::add_workload() {
                   first.ref.ns, name, workload.run_time.value_or(-1s) / 1s, workload.pods,
                   size_label(first.request), first.gang.size, first.priority,
                   first.class_name.empty() ? "" : ", " + first.class_name,
-                  first.constraints.selector.empty() ? "" : ", in the east",
-                  first.constraints.complete ? "" : ", with a volume"));
+                  first.constraints->selector.empty() ? "" : ", in the east",
+                  first.constraints->complete ? "" : ", with a volume"));
   workloads_.emplace(name, std::move(workload));
 }
 

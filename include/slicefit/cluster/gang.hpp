@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <limits>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
+
+#include "slicefit/base/shared.hpp"
 
 namespace slicefit::cluster {
 
@@ -36,12 +37,7 @@ struct Gang {
   /// The fewest members with which it runs; under 2 it is no gang. The engine settles it in its own
   /// copy of the pod.
   int size = 0;
-  std::shared_ptr<const Membership> membership{};  ///< Null for a pod from a trace.
-
-  [[nodiscard]] const Membership& stated() const {
-    static const Membership kNothing;
-    return membership ? *membership : kNothing;
-  }
+  base::Shared<Membership> membership{};  ///< Unset for a pod from a trace.
 };
 
 /// An object that gives the size of a gang, such as a PodGroup or a JobSet.

@@ -52,7 +52,7 @@ struct Holding {
   /// Kept by the ledger for a pod with no usable record, so that its guessed cards stay put.
   std::vector<Device> estimate{};
   std::vector<std::string> departments{};  ///< Those above its team, which are charged too.
-  std::optional<Revision> revision{};      ///< Set only for a service's pod that is `pinned`.
+  base::Shared<Revision> revision{};       ///< Set only for a service's pod that is `pinned`.
   const void* context = nullptr;  ///< For whoever enters it. The ledger does not look at it.
 
   [[nodiscard]] bool is_leaving() const { return evicted || state == HoldState::releasing; }

@@ -106,14 +106,14 @@ struct Pod {
   std::shared_ptr<const Serving>
       serving{};  ///< Null once it is bound: its record then has the size.
   Labels labels{};
-  Constraints constraints{};
+  base::Shared<Constraints> constraints{};
   Gang gang{};
   Controller controller = Controller::none;
   bool never_preempts = false;
   bool from_kueue = false;
   bool ready = false;
   bool disrupted = false;  ///< It has been evicted or preempted.
-  std::shared_ptr<const Timing> stated_timing{};
+  base::Shared<Timing> timing{};
   std::shared_ptr<const Claims> claims{};  ///< Null if it has none.
 
   std::int64_t started = 0;  ///< When it was bound; 0 if it was born on its node, or has none.
@@ -154,15 +154,11 @@ struct Pod {
   [[nodiscard]] bool is_allocated() const { return claims && !claims->node.empty(); }
   /// False if only the scheduler can tell which nodes meet its needs.
   [[nodiscard]] bool has_known_needs() const {
-    return constraints.complete && (!claims || claims->are_all_read);
+    return constraints->complete && (!claims || claims->are_all_read);
   }
   /// An eviction for a request that we cannot read might be in vain.
   [[nodiscard]] bool may_preempt() const {
     return !never_preempts && !(claims && claims->is_guess);
-  }
-  [[nodiscard]] const Timing& timing() const {
-    static const Timing kNothing;
-    return stated_timing ? *stated_timing : kNothing;
   }
   /// It ends only to be replaced, and its replacement needs that room.
   [[nodiscard]] bool runs_for_good() const {

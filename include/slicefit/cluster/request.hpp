@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "slicefit/base/hash.hpp"
+#include "slicefit/base/shared.hpp"
 
 namespace slicefit::cluster {
 
@@ -127,7 +128,7 @@ enum class CardPolicy : std::uint8_t { none, fullest, emptiest, idle_only };
 struct Request {
   Host host{};
   std::vector<Ask> asks{};  ///< Empty for a pod without GPUs.
-  CardFilter filter{};
+  base::Shared<CardFilter> filter{};
   Policy policy = Policy::pack;
   CardPolicy card_policy = CardPolicy::none;
 

@@ -129,7 +129,7 @@ struct PodPolicy {
   std::optional<placement::Refusal> refusal{};
   std::string detail{};  ///< What is wrong with its request, or else what its model needs.
   Lineage lineage{};     ///< It begins with `quota`.
-  std::optional<cluster::Revision> revision{};  ///< As in `Holding`.
+  base::Shared<cluster::Revision> revision{};  ///< As in `Holding`.
 
   [[nodiscard]] std::string shape_name() const { return shape != nullptr ? shape->name : ""; }
 };

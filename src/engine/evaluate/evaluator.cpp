@@ -128,7 +128,7 @@ void Evaluator::judge_each(const Subject& subject, std::vector<Candidate>& candi
   const bool is_refused = policy.refusal.has_value();
   const bool has_obstacles = shuns || !reservations_.empty();
   const bool has_crowded = !crowded.empty();
-  const bool names_cards = policy.request.filter.names_cards();
+  const bool names_cards = policy.request.filter->names_cards();
   const std::int64_t sure_micro = quota.is_detailed() ? -1 : quota.headroom_micro();
   for (Candidate& candidate : candidates) {
     const Entry* entry = candidate.entry;
@@ -169,7 +169,7 @@ void Evaluator::judge_each(const Subject& subject, std::vector<Candidate>& candi
 
 std::optional<const Entry*> Evaluator::shortlisted(const Member& member) {
   const cluster::Request& request = member.policy.request;
-  if (request.filter.names_cards()) return std::nullopt;
+  if (request.filter->names_cards()) return std::nullopt;
   shortlist_.follow(ledger_, changed_.take());
   return shortlist_.best(request, *objective_);
 }
@@ -266,8 +266,11 @@ const std::vector<cluster::Charges>& Evaluator::forms_of(cluster::Request reques
     forms_.clear();
   // What it is charged does not depend on these, and one node stands for all of its kind.
   request.host = {};
-  request.filter.use_uuids = request.filter.avoid_uuids = {};
-  request.filter.nvlink = request.filter.one_numa = false;
+  if (request.filter.is_set()) {
+    cluster::CardFilter& filter = request.filter.edit();
+    filter.use_uuids = filter.avoid_uuids = {};
+    filter.nvlink = filter.one_numa = false;
+  }
   const auto [slot, added] = forms_.try_emplace(fingerprint(request));
   if (!added) return slot->second;
   for (const cluster::NodePtr& node : cluster_.node_kinds()) {

@@ -19,7 +19,7 @@ constexpr int kMostIdleEpochs = 8;
 Scores::Row& Scores::row(const cluster::Request& request, std::size_t nodes,
                          std::size_t nodes_seen) {
   // A state's fingerprint says nothing of its cards' UUIDs.
-  if (nodes < kManyNodes || request.filter.names_cards() || nodes_seen > kMostCells) return none_;
+  if (nodes < kManyNodes || request.filter->names_cards() || nodes_seen > kMostCells) return none_;
   const base::Fingerprint shape = fingerprint(request);
   if (!rows_.contains(shape) &&
       rows_.size() >= std::min(kMostRows, kMostCells / std::max(kManyNodes, nodes_seen)))

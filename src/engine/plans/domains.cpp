@@ -84,7 +84,7 @@ std::int64_t slots_on(Trial& trial, const NodeSnapshot& node, const Member& memb
   }
   const cluster::NodeState& state = own ? *own : node.state;
   if (!trial.fits(member, state)) return 0;
-  const auto& rules = member.pod->constraints.peers;
+  const auto& rules = member.pod->constraints->peers;
   if (rules && !(rules->ports.empty() && rules->anti_affinity.empty())) return 1;
   const auto idle =
       static_cast<std::int64_t>(hardware::size_of(idle_cards(node.node(), state.usage)));

@@ -338,9 +338,7 @@ bool EvictionRules::add_for_quota(const Member& member, const cluster::Charges& 
 
 bool EvictionRules::make_quota(const Member& member, const cluster::Charges& more,
                                VictimSet& victims) {
-  if (trial().snapshot().teams.empty() ||
-      !trial().quota_left(member, Trial::When::later, victims).check(more))
-    return true;
+  if (!trial().quota_left(member, Trial::When::later, victims).check(more)) return true;
   const std::size_t for_room = victims.size();
   if (!add_for_quota(member, more, relatives(), victims)) {
     if (lineage_.size() < 2) return false;

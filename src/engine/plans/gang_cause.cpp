@@ -19,7 +19,7 @@ void change_members(Job& job, Change change) {
 
 void drop_peer_rules(Member& member) {
   cluster::Pod pod = *member.pod;
-  pod.constraints.peers.reset();
+  pod.constraints.edit().peers.reset();
   member.pod = std::make_shared<const cluster::Pod>(std::move(pod));
 }
 

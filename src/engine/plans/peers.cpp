@@ -8,12 +8,12 @@ using cluster::PodTerm;
 
 const cluster::PeerRules& rules_of(const cluster::Pod& pod) {
   static const cluster::PeerRules kNoRules;
-  return pod.constraints.peers ? *pod.constraints.peers : kNoRules;
+  return pod.constraints->peers ? *pod.constraints->peers : kNoRules;
 }
 
 /// True if the node counts for the pod's spread constraints. Taints do not matter to that.
 bool counts_for_spread(const cluster::Pod& pod, const cluster::Node& node) {
-  return admits(node.labels, {}, pod.constraints) &&
+  return admits(node.labels, {}, *pod.constraints) &&
          std::ranges::all_of(rules_of(pod).spread, [&](const PodTerm& term) {
            return find_label(node.labels, term.key) != nullptr;
          });
@@ -22,7 +22,7 @@ bool counts_for_spread(const cluster::Pod& pod, const cluster::Node& node) {
 }  // namespace
 
 bool Peers::matter_to(const Job& job) {
-  const auto has_rules = [](const auto& each) { return each->pod->constraints.peers != nullptr; };
+  const auto has_rules = [](const auto& each) { return each->pod->constraints->peers != nullptr; };
   return job.is_gang &&
          (std::ranges::any_of(job.members, has_rules) ||
           std::ranges::any_of(job.running, [&](const Peer& each) { return has_rules(&each); }));

@@ -46,7 +46,7 @@ class Peers {
 
 /// True if a node that the rules bar to the member may open again as others get room.
 [[nodiscard]] inline bool spreads(const Member& member) {
-  return member.pod->constraints.peers && !member.pod->constraints.peers->spread.empty();
+  return member.pod->constraints->peers && !member.pod->constraints->peers->spread.empty();
 }
 
 }  // namespace slicefit::engine

@@ -46,7 +46,7 @@ RoomSearch::RoomSearch(VictimRules& rules, const Member& member, const Requester
 std::optional<std::int64_t> RoomSearch::need_on(const NodeSnapshot& node) {
   if (last_need_.first == node.kind && !needs_.empty()) return last_need_.second;
   // Nodes of one kind differ in their cards' UUIDs.
-  if (member_.policy.request.filter.names_cards()) return 0;
+  if (member_.policy.request.filter->names_cards()) return 0;
   const auto [slot, added] = needs_.try_emplace(node.kind);
   if (added) {
     const auto verdict = trial_.verdict(member_, cluster::empty_state(node.state.node));

@@ -231,7 +231,7 @@ void Admission::admit_replacement(const cluster::Pod& pod, const tenancy::PodPol
     early_replacements_.insert(pod.ref.uid);
     return;
   }
-  if (admits(room.node->labels, room.node->taints, pod.constraints))
+  if (admits(room.node->labels, room.node->taints, *pod.constraints))
     std::ignore = uses_.holds.put(pod, policy, room, kHoldTime);
   uses_.reservations.remove(kept->owner.job);
 }

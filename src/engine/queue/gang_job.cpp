@@ -17,7 +17,7 @@ struct Entrant {
 bool has_gpus(const Pod& pod) { return !pod.request.asks.empty(); }
 
 bool is_drawn(const Pod& pod, const Pod& other) {
-  return pod.constraints.peers && pod.constraints.peers->is_drawn_to(other.ref.ns, other.labels);
+  return pod.constraints->peers && pod.constraints->peers->is_drawn_to(other.ref.ns, other.labels);
 }
 
 void choose_members(const ClusterState& cluster, Job& job) {
@@ -37,7 +37,7 @@ void choose_members(const ClusterState& cluster, Job& job) {
     if (entry == nullptr || !has_gpus(*pod)) continue;
     runs = true;
     has_been_whole =
-        has_been_whole || (pod->gang.size >= last.gang.size && !pod->gang.stated().is_staged);
+        has_been_whole || (pod->gang.size >= last.gang.size && !pod->gang.membership->is_staged);
   }
   const std::ptrdiff_t missing = open_places - cluster.gangs().succeeded_beside(last);
   const std::ptrdiff_t there = std::ssize(job.members);
@@ -46,7 +46,7 @@ void choose_members(const ClusterState& cluster, Job& job) {
   job.lacking = has_been_whole ? 0 : std::max<std::ptrdiff_t>(0, missing - there);
   // A head has to be among the fewest members, also once it has been made again.
   std::ranges::sort(job.members, {}, [](const MemberPtr& each) {
-    return std::tuple(each->pod->gang.stated().rank, has_gpus(*each->pod), each->age);
+    return std::tuple(each->pod->gang.membership->rank, has_gpus(*each->pod), each->age);
   });
   job.members.resize(static_cast<std::size_t>(
       job.lacking > 0 ? 0 : std::clamp<std::ptrdiff_t>(open_places, 1, there)));
@@ -56,7 +56,7 @@ void choose_members(const ClusterState& cluster, Job& job) {
 base::Fingerprint as_seen_by(const std::map<base::Fingerprint, const cluster::PeerRules*>& all,
                              const Pod& pod) {
   base::Hasher hasher;
-  hasher.add(pod.constraints.peers ? pod.constraints.peers->fingerprint : 0);
+  hasher.add(pod.constraints->peers ? pod.constraints->peers->fingerprint : 0);
   for (const auto& [key, rules] : all) {
     for (const auto* terms : {&rules->affinity, &rules->anti_affinity, &rules->spread}) {
       for (const cluster::PodTerm& term : *terms) hasher.add(term.matches(pod.ref.ns, pod.labels));
@@ -69,7 +69,7 @@ base::Fingerprint as_seen_by(const std::map<base::Fingerprint, const cluster::Pe
 void relate(const Job& job, std::vector<Entrant>& entrants) {
   std::map<base::Fingerprint, const cluster::PeerRules*> rules;
   for (const Entrant& entrant : entrants) {
-    if (const auto& own = entrant.member->pod->constraints.peers)
+    if (const auto& own = entrant.member->pod->constraints->peers)
       rules[own->fingerprint] = own.get();
   }
   if (rules.empty()) return;
@@ -101,7 +101,7 @@ void relate(const Job& job, std::vector<Entrant>& entrants) {
     // What the scheduler offers it now says nothing of what it will once the others are bound.
     const bool offer_will_change =
         entrants[at].turn > 0 ||
-        (!job.running.empty() && pod.constraints.peers && !pod.constraints.peers->spread.empty());
+        (!job.running.empty() && pod.constraints->peers && !pod.constraints->peers->spread.empty());
     if (offer_will_change && !member.is_doubted) member.open.reset();
     member.kind = base::Hasher().add(member.kind, keys[at]).value();
     entrants[at].member = std::make_shared<const Member>(std::move(member));
@@ -111,9 +111,10 @@ void relate(const Job& job, std::vector<Entrant>& entrants) {
 /// The labels in which the pod has to agree with other members, beyond those of the whole gang.
 std::vector<std::string> required_by(const Pod& pod) {
   std::vector<std::string> labels;
-  if (!pod.gang.stated().required_in_set.empty()) labels = {pod.gang.stated().required_in_set};
+  if (!pod.gang.membership->required_in_set.empty())
+    labels = {pod.gang.membership->required_in_set};
   if (!is_drawn(pod, pod)) return labels;
-  for (const cluster::PodTerm& term : pod.constraints.peers->affinity) labels.push_back(term.key);
+  for (const cluster::PodTerm& term : pod.constraints->peers->affinity) labels.push_back(term.key);
   return labels;
 }
 
@@ -122,8 +123,8 @@ std::vector<std::string> required_by(const Pod& pod) {
 std::string part_of(const Pod& pod) {
   std::string key;
   for (const std::string& label : required_by(pod)) key += label + "\n";
-  const cluster::Membership& stated = pod.gang.stated();
-  if (is_drawn(pod, pod)) key += std::to_string(pod.constraints.peers->fingerprint) + "\n";
+  const cluster::Membership& stated = *pod.gang.membership;
+  if (is_drawn(pod, pod)) key += std::to_string(pod.constraints->peers->fingerprint) + "\n";
   // Kueue makes a PodSet of the pods that ask for the same.
   if (!stated.required_in_set.empty())
     key += stated.pod_set.empty() ? std::to_string(fingerprint(pod.request)) : stated.pod_set;
@@ -137,10 +138,10 @@ Part make_part(const ClusterState& cluster, const Job& job, std::span<const Entr
   for (const Entrant& entrant : entrants) {
     const Pod& pod = *entrant.member->pod;
     for (std::string& label : required_by(pod)) required.insert(std::move(label));
-    required.insert(pod.gang.stated().required);
-    if (entrant.turn > 0) preferred = {pod.constraints.peers->affinity.front().key};
-    if (preferred.empty() && !pod.gang.stated().preferred.empty())
-      preferred = {pod.gang.stated().preferred};
+    required.insert(pod.gang.membership->required);
+    if (entrant.turn > 0) preferred = {pod.constraints->peers->affinity.front().key};
+    if (preferred.empty() && !pod.gang.membership->preferred.empty())
+      preferred = {pod.gang.membership->preferred};
   }
   required.erase("");
   Part part{.required = {required.begin(), required.end()}};
@@ -158,7 +159,7 @@ void make_parts(const ClusterState& cluster, Job& job) {
   for (MemberPtr& member : std::exchange(job.members, {})) entrants.push_back({std::move(member)});
   relate(job, entrants);
   const bool is_whole = std::ranges::any_of(entrants, [](const Entrant& each) {
-    return !each.member->pod->gang.stated().required.empty();
+    return !each.member->pod->gang.membership->required.empty();
   });
   const bool has_turns =
       std::ranges::any_of(entrants, [](const Entrant& each) { return each.turn > 0; });
@@ -175,7 +176,7 @@ void make_parts(const ClusterState& cluster, Job& job) {
     const Member& member = *each.member;
     return std::tuple(places.at(each.part), std::string_view(each.part), each.turn, -member.micro,
                       -member.policy.request.host.cpu_milli, member.kind,
-                      member.pod->gang.stated().rank, member.age);
+                      member.pod->gang.membership->rank, member.age);
   });
   for (auto begin = entrants.begin(); begin != entrants.end();) {
     const auto end = std::find_if(begin, entrants.end(),

@@ -8,7 +8,7 @@ namespace {
 constexpr std::size_t kMostWarnedPods = 8;
 
 bool is_remade(const cluster::Pod& pod) {
-  return pod.controller != cluster::Controller::none || pod.gang.stated().is_remade;
+  return pod.controller != cluster::Controller::none || pod.gang.membership->is_remade;
 }
 
 }  // namespace
@@ -54,8 +54,9 @@ void GangKeeper::add_placeholder(const cluster::Pod& pattern) {
   pod.ref = {"\nnext\n" + number, pod.ref.ns, pod.ref.name + ".next-" + number};
   pod.node = pod.nominated_node = {};
   pod.devices = {};
-  pod.constraints.volumes = {};
-  pod.constraints.complete = pod.has_known_needs();
+  cluster::Constraints& constraints = pod.constraints.edit();
+  constraints.volumes = {};
+  constraints.complete = pod.has_known_needs();
   pod.claims.reset();
   pod.is_placeholder = true;
   cluster_.put_pod(pod, true);
@@ -100,7 +101,7 @@ Instant GangKeeper::keep_placeholders(Census& census) {
   std::size_t wanted = 0;
   Instant next = kNever;
   if (const PodState* newest = census.newest;
-      newest != nullptr && newest->pod->gang.stated().is_staged) {
+      newest != nullptr && newest->pod->gang.membership->is_staged) {
     const auto& patience = context_.tenancy().patience;
     const Instant from = newest->first_heard + Gangs::kGrace;
     const Instant until = patience && census.pending.empty()
@@ -183,13 +184,14 @@ void GangKeeper::review(const std::string& gang, bool acts) {
   queue_.update_gang(gang);
   Census census = census_of(gang);
   const cluster::Pod* newest = census.newest != nullptr ? census.newest->pod.get() : nullptr;
-  if (newest != nullptr && newest->gang.membership && context_.now < gangs.settles_at(gang))
+  if (newest != nullptr && newest->gang.membership.is_set() &&
+      context_.now < gangs.settles_at(gang))
     notes.deadline = gangs.settles_at(gang);
   const auto is_ours = std::bind_front(&GangKeeper::holds_our_gpus, this);
   if (acts && (newest == nullptr || cluster_.is_our_scheduler(newest->scheduler) ||
                !census.placeholders.empty() || std::ranges::any_of(census.bound, is_ours))) {
     if (newest != nullptr && newest->gang.size == 0 && gangs.group_of(*newest) == nullptr &&
-        newest->gang.stated().group.starts_with("PodGroup") && !census.pending.empty()) {
+        newest->gang.membership->group.starts_with("PodGroup") && !census.pending.empty()) {
       warn(gang, "PodGroupMissing",
            fmt::format("There is no PodGroup {}, or slicefit may not list it, so its pods start "
                        "one by one.",

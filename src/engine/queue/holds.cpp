@@ -16,7 +16,7 @@ constexpr auto kSchedulerLag = 2s;
 /// True if the scheduler may pass its node only once other members have been bound. It then tries
 /// the pod again by itself.
 bool goes_in_turn(const cluster::Pod& pod) {
-  const auto& rules = pod.constraints.peers;
+  const auto& rules = pod.constraints->peers;
   return rules && pod.gang.size > 1 &&
          (!rules->spread.empty() ||
           (!rules->affinity.empty() && !rules->is_drawn_to(pod.ref.ns, pod.labels)));

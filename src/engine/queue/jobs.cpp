@@ -49,7 +49,7 @@ Member Queue::member_of(const PodState& state) const {
   if (member.policy.quota != nullptr || !pod.gang.name.empty() || state.run_time.has_known_end())
     member.forms = evaluator_.forms_of(member.policy.request);
   if (!member.forms.empty()) member.micro = member.forms.front().of().micro;
-  for (const std::string& claim : pod.constraints.volumes) {
+  for (const std::string& claim : pod.constraints->volumes) {
     if (const cluster::Volume* volume = cluster_.volume_of(claim))
       member.volumes.push_back(volume->terms);
   }
@@ -66,10 +66,10 @@ MemberPtr Queue::describe(const PodState& state, Offers& offers) const {
   hasher.add(
       fingerprint(policy.request), policy.team, policy.shape_name(), policy.preemptible,
       policy.exempt, policy.refusal.has_value(), pod.priority, pod.may_preempt(),
-      pod.has_known_needs(), pod.nominated_node, pod.constraints.fingerprint,
+      pod.has_known_needs(), pod.nominated_node, pod.constraints->fingerprint,
       evaluator_.neighbours()->has_rivals(pod.app) ? pod.app : "",
       member.open ? std::hash<std::vector<bool>>{}(*member.open) + member.open->size() + 1 : 0);
-  if (policy.revision) hasher.add(policy.revision->service, policy.revision->controller);
+  if (policy.revision.is_set()) hasher.add(policy.revision->service, policy.revision->controller);
   for (const cluster::Terms& terms : member.volumes) hasher.add(cluster::fingerprint(terms));
   // Members of one kind may swap their rooms.
   for (const cluster::Ask& ask : policy.request.asks)

@@ -49,8 +49,9 @@ void Offers::presume(const cluster::Pod& pod, const cluster::Request& request,
   for (std::size_t order = 0; order < full.size(); ++order) {
     const Entry* entry = ledger.entry_at(order);
     presumed_[order] = presumed_[order] || full[order];
-    unseen_[order] = unseen_[order] || entry == nullptr ||
-                     !admits(entry->state.node->labels, entry->state.node->taints, pod.constraints);
+    unseen_[order] =
+        unseen_[order] || entry == nullptr ||
+        !admits(entry->state.node->labels, entry->state.node->taints, *pod.constraints);
   }
 }
 
@@ -67,8 +68,8 @@ std::optional<std::vector<bool>> Offers::open_nodes(const PodState& state,
                                                     const ClusterState& cluster,
                                                     Evaluator& evaluator, Instant now) {
   const cluster::Pod& pod = *state.pod;
-  const bool may_guess =
-      !pod.constraints.has_too_many && (pod.constraints.volumes.empty() || cluster.knows_volumes());
+  const bool may_guess = !pod.constraints->has_too_many &&
+                         (pod.constraints->volumes.empty() || cluster.knows_volumes());
   // If we can check all its needs, the scheduler most likely kept the room for a nominated pod.
   if (pod.has_known_needs() && is_trusted(now) && state.watched) return std::nullopt;
   if (!offered_)

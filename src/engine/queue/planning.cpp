@@ -150,7 +150,7 @@ std::optional<Task> Planning::task_for(Agenda::Key key, const Requester& request
     task.blockers.emplace();
     for (const auto& [uid, blocker] : status->blockers) task.blockers->insert(uid);
   }
-  task.vets = job->is_gang && job->pod().gang.membership && !job->repairs && !has_room &&
+  task.vets = job->is_gang && job->pod().gang.membership.is_set() && !job->repairs && !has_room &&
               !uses_.queue.classes().at(key).is_vetted;
   if (!task.vets && !task.nominated && task.most_moves == 0 && !task.may_preempt &&
       !task.may_wait && !(has_room && status->stale))

@@ -17,7 +17,8 @@ class Quotas {
   [[nodiscard]] tenancy::Unpromised unpromised_micro(const std::string& but_job) const;
   /// The pods that the pod's rollout is to replace, if they cannot be preempted.
   [[nodiscard]] cluster::Tally replaced_by(const tenancy::PodPolicy& policy) const {
-    return policy.revision ? cluster_.ledger().replaced_by(*policy.revision) : cluster::Tally();
+    return policy.revision.is_set() ? cluster_.ledger().replaced_by(*policy.revision)
+                                    : cluster::Tally();
   }
   /// It leaves out what the pod itself holds, what is kept for its job, and `freed`.
   [[nodiscard]] tenancy::QuotaLeft left_for(const cluster::Pod& pod,

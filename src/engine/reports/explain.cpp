@@ -20,7 +20,7 @@ std::vector<NodeVerdict> verdicts_for(Engine::Parts& parts, const Subject& subje
   for (Candidate& candidate : candidates) {
     auto& refusal = candidate.verdict.refusal;
     if (refusal >= Refusal::overcommitted && refusal < Refusal::bad_request &&
-        !request.filter.names_cards()) {
+        !request.filter->names_cards()) {
       const cluster::NodePtr& node = candidate.entry->state.node;
       const auto [slot, added] = lasting.try_emplace(node->kind);
       if (added)

@@ -15,7 +15,7 @@ bool is_named(const cluster::PodRef& pod, std::string_view part) {
 /// The model that the pod lacks, or "any".
 std::string lacked_model(const cluster::Pod& pod, const std::vector<cluster::Charges>& forms) {
   if (forms.empty())
-    return pod.request.filter.models.size() == 1 ? pod.request.filter.models.front() : "any";
+    return pod.request.filter->models.size() == 1 ? pod.request.filter->models.front() : "any";
   const std::string model = forms.front().model();
   return std::ranges::count(forms, model, &cluster::Charges::model) == std::ssize(forms) ? model
                                                                                          : "any";

@@ -13,7 +13,7 @@ void Gangs::put(const cluster::Pod* old, const cluster::Pod& pod) {
   if (old != nullptr && old->gang.name != pod.gang.name) remove(*old);
   if (pod.gang.name.empty()) return;
   Roll& roll = rolls_.try_emplace(pod.gang.name, Roll{context_.now}).first->second;
-  roll.group = pod.gang.stated().group;
+  roll.group = pod.gang.membership->group;
   roll.members.insert(pod.ref.uid);
   roll.without_gpus.erase(pod.ref.uid);
   if (pod.request.asks.empty() && !pod.is_placeholder && !pod.lacks_a_claim())
@@ -52,7 +52,7 @@ void Gangs::note_change(const std::string& gang) {
 void Gangs::put_succeeded(const cluster::Pod& pod) {
   if (pod.gang.name.empty() || !gang_of_succeeded_.emplace(pod.ref.uid, pod.gang.name).second)
     return;
-  succeeded_[pod.gang.name][pod.ref.uid] = {pod.gang.stated().role};
+  succeeded_[pod.gang.name][pod.ref.uid] = {pod.gang.membership->role};
   note_change(pod.gang.name);
 }
 
@@ -83,7 +83,7 @@ int Gangs::succeeded_beside(const cluster::Pod& pod) const {
   if (found == succeeded_.end() || (group != nullptr && group->counts_finished) ||
       context_.now < settles_at(pod.gang.name))
     return 0;
-  const std::string& role = pod.gang.stated().role;
+  const std::string& role = pod.gang.membership->role;
   return static_cast<int>(std::ranges::count_if(found->second, [&](const auto& each) {
     return group == nullptr || each.second.role == role ||
            !(group->preludes.contains(role) || group->preludes.contains(each.second.role));
@@ -116,7 +116,7 @@ const cluster::Group* Gangs::find_group(const std::string& key) const {
 }
 
 int Gangs::size_of(const cluster::Pod& pod) const {
-  if (!pod.gang.membership) return pod.gang.size;
+  if (!pod.gang.membership.is_set()) return pod.gang.size;
   const int size = stated_size_of(pod);
   // With all its pods there and no GPU among them, it is left to kube-scheduler.
   const Roll& roll = rolls_.at(pod.gang.name);

@@ -49,7 +49,7 @@ class Gangs {
   /// Null if there is none.
   [[nodiscard]] const cluster::Group* find_group(const std::string& key) const;
   [[nodiscard]] const cluster::Group* group_of(const cluster::Pod& pod) const {
-    return find_group(pod.gang.stated().group);
+    return find_group(pod.gang.membership->group);
   }
 
  private:

@@ -7,7 +7,7 @@ namespace slicefit::engine {
 bool Member::may_run_on(const cluster::Node& node, std::size_t order) const {
   if (node.cards.empty() && !policy.request.asks.empty()) return false;
   if (open && order < open->size() && !(*open)[order]) return false;
-  return admits(node.labels, node.taints, pod->constraints) &&
+  return admits(node.labels, node.taints, *pod->constraints) &&
          std::ranges::all_of(
              volumes, [&](const cluster::Terms& terms) { return selects_any(terms, node.labels); });
 }

@@ -84,7 +84,7 @@ const PodState* ClusterState::put_pod(cluster::Pod pod, bool watched) {
   gangs_.put(old, pod);
   if (!pod.node.empty() && (added || old->node.empty())) state.bound_at = context_.now;
   // It may have been bound before we came. Else our own clock is the better one.
-  const std::int64_t start = pod.timing().start_time > 0 ? pod.timing().start_time : pod.started;
+  const std::int64_t start = pod.timing->start_time > 0 ? pod.timing->start_time : pod.started;
   const Instant stamped = seconds_after(context_.now, -context_.seconds_since(start));
   if (!pod.node.empty() && (added || stamped + kClockSkew < state.bound_at))
     state.bound_at = stamped;

@@ -30,7 +30,7 @@ double yield_of(const RunTime& run, double cards) {
 timing::Run RunTimes::run_of(const cluster::Pod& pod) const {
   const cluster::Holding* held = cluster_.ledger().holding(pod.ref.uid);
   const tenancy::Team* team =
-      pod.timing().expected_seconds ? tenancy::team_of(pod, context_.tenancy()) : nullptr;
+      pod.timing->expected_seconds ? tenancy::team_of(pod, context_.tenancy()) : nullptr;
   const int members = pod.gang.size == cluster::kUnknownSize ? 1 : std::max(1, pod.gang.size);
   // A label that the settings do not know would let a team shed its record.
   const std::string& name = team != nullptr      ? team->name
@@ -38,7 +38,7 @@ timing::Run RunTimes::run_of(const cluster::Pod& pod) const {
                                                  : pod.ref.ns;
   const std::int64_t micro =
       held != nullptr ? cluster_.ledger().seat_of(pod.ref.uid)->charge_micro : 0;
-  return {pod.timing(), name, cluster::in_cards(micro) * members, 1.0 / members};
+  return {*pod.timing, name, cluster::in_cards(micro) * members, 1.0 / members};
 }
 
 std::optional<std::chrono::seconds> RunTimes::class_limit_of(const cluster::Pod& pod) const {
@@ -52,14 +52,14 @@ std::optional<std::chrono::seconds> RunTimes::class_limit_of(const cluster::Pod&
 }
 
 double RunTimes::limit_of(const cluster::Pod& pod) const {
-  double limit = pod.timing().limit_seconds.value_or(kForever);
+  double limit = pod.timing->limit_seconds.value_or(kForever);
   const auto heed_kueue = [&](std::optional<double> seconds) {
     if (seconds && context_.tenancy().trusts_kueue(pod)) limit = std::min(limit, *seconds);
   };
-  heed_kueue(pod.timing().kueue_limit_seconds);
+  heed_kueue(pod.timing->kueue_limit_seconds);
   if (const auto own = class_limit_of(pod))
     limit = std::min(limit, static_cast<double>(own->count()));
-  for (const std::string* key : {&pod.timing().owner, &pod.gang.stated().group}) {
+  for (const std::string* key : {&pod.timing->owner, &pod.gang.membership->group}) {
     const cluster::Group* group = key->empty() ? nullptr : cluster_.gangs().find_group(*key);
     if (group == nullptr) continue;
     limit = std::min(limit, group->limit_seconds.value_or(kForever));
@@ -68,7 +68,7 @@ double RunTimes::limit_of(const cluster::Pod& pod) const {
     const auto from = static_cast<double>(std::max(pod.created, pod.started));
     limit = std::min(limit, std::max(0.0, static_cast<double>(*group->deadline) - from));
   }
-  return limit + pod.timing().grace_seconds;
+  return limit + pod.timing->grace_seconds;
 }
 
 RunTime RunTimes::estimate(const cluster::Pod& pod) const {
@@ -107,10 +107,10 @@ void RunTimes::track(const std::string& uid) {
   if ((pod.request.asks.empty() && pod.gang.name.empty()) || pod.is_placeholder || pod.is_claim)
     return;
   const auto limit = class_limit_of(pod);
-  if (!pod.stated_timing && !limit && !pod.runs_for_good() && !tracked_.contains(uid)) return;
+  if (!pod.timing.is_set() && !limit && !pod.runs_for_good() && !tracked_.contains(uid)) return;
   const auto [slot, added] = tracked_.try_emplace(uid, Tracked{typical_yield_});
-  if (added && pod.node.empty() && !pod.timing().problem.empty())
-    effects_.emplace_back(Warn{pod.ref, "BadRunTimeHint", pod.timing().problem});
+  if (added && pod.node.empty() && !pod.timing->problem.empty())
+    effects_.emplace_back(Warn{pod.ref, "BadRunTimeHint", pod.timing->problem});
   renew(state);
   if (!limit || !age_of(state) || !context_.options->evicts)
     return set_limit(uid, slot->second, kNever);
@@ -141,8 +141,8 @@ void RunTimes::learn_from(const std::string& uid, const cluster::Pod* last) {
       last->started > 0 ? static_cast<double>(last->ended.value_or(0) - last->started) : 0;
   const double seconds = std::max(stated, seconds_between(state->bound_at, context_.now));
   // A run that was cut short says something only if it was long already.
-  const double usual = std::min(state->run_time.left(0) - last->timing().grace_seconds,
-                                last->timing().expected_seconds.value_or(kForever));
+  const double usual = std::min(state->run_time.left(0) - last->timing->grace_seconds,
+                                last->timing->expected_seconds.value_or(kForever));
   if ((held->evicted || last->disrupted) && seconds < usual) return;
   history_.add(run_of(*state->pod), seconds);
   constexpr double kStep = 1.25;

@@ -124,11 +124,11 @@ class AllocateCall {
     if (!any) return review_.claim.results;
     cluster::Request planned = *any;
     for (const Device& each : plan_ ? plan_->record : std::vector<Device>()) {
-      if (is_for_this_claim(each)) planned.filter.devices.push_back(each.dra_id);
+      if (is_for_this_claim(each)) planned.filter.edit().devices.push_back(each.dra_id);
     }
     for (const auto& [request, contests] :
          {std::pair(&std::as_const(planned), true), {&*any, false}, {&*any, true}}) {
-      if (request == &planned && planned.filter.devices.empty()) continue;
+      if (request == &planned && planned.filter->devices.empty()) continue;
       if (auto results = place(*request, contests)) return std::move(*results);
     }
     return review_.claim.results;

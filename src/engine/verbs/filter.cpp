@@ -113,7 +113,7 @@ class FilterCall {
       const auto& taints = each.entry->state.node->taints;
       const auto cordon = std::ranges::find(taints, cluster::kCordonTaint, &cluster::Taint::key);
       if (cordon != taints.end() &&
-          !cluster::admits({}, {*cordon}, {.tolerations = pod_.constraints.tolerations}))
+          !cluster::admits({}, {*cordon}, {.tolerations = pod_.constraints->tolerations}))
         each.verdict = {.refusal = Refusal::kept_for_another};
     }
   }

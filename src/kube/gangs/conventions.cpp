@@ -207,7 +207,7 @@ void read_gang(const Field& object, cluster::Pod& pod) {
   }
   pod.gang.size = clues.found.size = static_cast<int>(size);
   read_own_part(clues);
-  pod.gang.membership = std::make_shared<const cluster::Membership>(std::move(clues.found));
+  pod.gang.membership = std::move(clues.found);
 }
 
 }  // namespace slicefit::kube

@@ -82,11 +82,12 @@ void read_wishes(const Field& annotations, cluster::Pod& pod) {
     return entries;
   };
   if (pod.may_want_gpus()) {
-    pod.request.filter = {.models = list(kModelsAnnotation),
-                          .use_types = list("nvidia.com/use-gputype"),
-                          .avoid_types = list("nvidia.com/nouse-gputype"),
-                          .use_uuids = list("nvidia.com/use-gpuuuid"),
-                          .avoid_uuids = list("nvidia.com/nouse-gpuuuid")};
+    cluster::CardFilter filter{.models = list(kModelsAnnotation),
+                               .use_types = list("nvidia.com/use-gputype"),
+                               .avoid_types = list("nvidia.com/nouse-gputype"),
+                               .use_uuids = list("nvidia.com/use-gpuuuid"),
+                               .avoid_uuids = list("nvidia.com/nouse-gpuuuid")};
+    if (filter != *pod.request.filter) pod.request.filter = std::move(filter);
   }
   for (const NodeStack* stack : node_stacks()) {
     if (stack->read_wishes != nullptr) stack->read_wishes(annotations, pod);

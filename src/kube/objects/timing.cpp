@@ -111,7 +111,7 @@ void read_timing(const Field& object, cluster::Pod& pod) {
   read_limit(object, timing);
   read_hint(object["metadata"], timing);
   if (!pod.runs_for_good()) read_keys(object, pod, timing);
-  pod.stated_timing = std::make_shared<const cluster::Timing>(std::move(timing));
+  pod.timing = std::move(timing);
 }
 
 }  // namespace slicefit::kube

@@ -52,7 +52,7 @@ std::map<std::string, int> advertised(const cluster::Node& node) {
 std::string pod_json(const cluster::Pod& pod) {
   Json metadata{{"name", pod.ref.name}, {"namespace", pod.ref.ns}};
   if (!pod.ref.uid.empty()) metadata["uid"] = pod.ref.uid;
-  if (const auto& models = pod.request.filter.models; !models.empty()) {
+  if (const auto& models = pod.request.filter->models; !models.empty()) {
     metadata["annotations"][kModelsAnnotation] = fmt::to_string(fmt::join(models, ","));
   }
   return dump(

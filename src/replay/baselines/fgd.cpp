@@ -51,7 +51,7 @@ std::vector<Class> typical_classes(const Workload& workload) {
 
 Need need_of(const cluster::Node& node, std::size_t card, const cluster::Request& request) {
   Need need;
-  if (request.asks.empty() || !matches(request.filter, node.cards[card])) return need;
+  if (request.asks.empty() || !matches(*request.filter, node.cards[card])) return need;
   for (const cluster::Grant& offer : offers(node, card, request, 0)) {
     need.micro = std::min(need.micro, used_micro(node.cards[card], offer.use));
     if (!offer.use.whole && offer.use.memory == 0) need.uses.push_back(offer.use);

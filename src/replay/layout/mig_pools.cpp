@@ -46,7 +46,7 @@ MigPools::MigPools(const std::vector<cluster::NodePtr>& nodes, const Workload& w
     const cluster::Request& request = workload.row(at).request;
     if (request.asks.empty()) continue;
     picky_by_profile[request.asks.front().profile()] |=
-        purpose == Purpose::plan && !request.filter.models.empty();
+        purpose == Purpose::plan && !request.filter->models.empty();
   }
   for (const auto& [profile, picky] : picky_by_profile) {
     for (std::size_t model = 0; model < models.size(); ++model) {
@@ -67,7 +67,7 @@ std::optional<std::size_t> MigPools::pool_of(const cluster::Request& request,
     if (all[pool].profile != request.asks.front().profile()) continue;
     if (!all[pool].model) return pool;
     const Model& model = models[*all[pool].model];
-    if (!matches(request.filter, model.card)) continue;
+    if (!matches(*request.filter, model.card)) continue;
     const auto own = static_cast<std::uint64_t>(model.cards);
     cards += own;
     if (base::Hasher().add(turn, pool).value() % cards < own) chosen = pool;

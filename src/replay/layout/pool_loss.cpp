@@ -110,7 +110,7 @@ class Hunt {
     bool allowed = false;
     const std::size_t device = first_fit(others_, micro, [&](std::size_t at) {
       const cluster::Card* card = other_cards_[at];
-      if (last == nullptr || last->kind != card->kind) allowed = matches(request.filter, *card);
+      if (last == nullptr || last->kind != card->kind) allowed = matches(*request.filter, *card);
       last = card;
       return allowed;
     });
@@ -120,7 +120,7 @@ class Hunt {
 
   [[nodiscard]] bool may_use_mig_model(const cluster::Request& request) const {
     return std::ranges::any_of(pools_.models, [&](const MigPools::Model& each) {
-      return matches(request.filter, each.card);
+      return matches(*request.filter, each.card);
     });
   }
 

@@ -33,7 +33,7 @@ std::optional<std::string> pods_that_never_fit(const Scenario& trace) {
     if (!known->second && count++ == 0) first = &pod;
   }
   if (first == nullptr) return std::nullopt;
-  const auto& models = first->request.filter.models;
+  const auto& models = first->request.filter->models;
   return fmt::format(
       "even an empty cluster has no room for {}, which cards needed leaves out. The first is {}, "
       "for {}{}, with {:g} CPUs and {} MiB",

@@ -56,7 +56,7 @@ Driver::Events Driver::settle() {
       const Arrival& arrival = workload_.arrivals[pod];
       const double limit = workload_.mode == Mode::fill
                                ? kNever
-                               : workload_.row(pod).timing().limit_seconds.value_or(kNever);
+                               : workload_.row(pod).timing->limit_seconds.value_or(kNever);
       ends_[pod] = std::min(arrival.ends + (now_ - arrival.begins), now_ + limit);
       if (ends_[pod] != kNever) endings_.emplace(ends_[pod], pod);
     } else if (const auto& eviction = std::get<engine::Eviction>(event.what);

@@ -149,7 +149,7 @@ timing::Records run_times_in(const Workload& workload, const std::vector<cluster
     const double pods = row.gang.name.empty() ? 1 : members.at(row.gang.name);
     const std::int64_t micro = sizes[each.row].micro;
     history.add(
-        {row.timing(), row.team, pods * (micro > 0 ? cluster::in_cards(micro) : 1), 1 / pods},
+        {*row.timing, row.team, pods * (micro > 0 ? cluster::in_cards(micro) : 1), 1 / pods},
         each.ends - each.begins);
   }
   return history.records();

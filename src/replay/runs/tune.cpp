@@ -54,7 +54,7 @@ std::vector<double Weights::*> open_weights(const Scenario& trace) {
   }
   if (trace.workload.mode != Mode::fill) open.push_back(&Weights::drain);
   if (std::ranges::any_of(*trace.workload.rows,
-                          [](const auto& row) { return row.stated_timing != nullptr; }) &&
+                          [](const auto& row) { return row.timing.is_set(); }) &&
       trace.workload.mode != Mode::fill)
     open.push_back(&Weights::timing);
   return open;

@@ -103,7 +103,7 @@ PodRow draw_pod(const WorkKind& work, Random& random) {
   PodRow row{.request = {.host = {cpu_milli, cpu_milli * 4 * static_cast<std::int64_t>(base::kMiB)},
                          .asks = {ask}},
              .gpu_milli = work.milli};
-  if (!work.models.empty()) row.request.filter.models.emplace_back(work.models);
+  if (!work.models.empty()) row.request.filter.edit().models.emplace_back(work.models);
   return row;
 }
 

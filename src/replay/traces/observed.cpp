@@ -193,14 +193,14 @@ std::optional<PodRow> Observed::row_of(const cluster::Pod& pod) const {
              .class_name = pod.class_name,
              .priority = pod.priority,
              .begins = static_cast<double>(pod.created)};
-  if (pod.gang.size != 1 && (tenancy_.infers_gangs || !pod.gang.stated().is_inferred))
+  if (pod.gang.size != 1 && (tenancy_.infers_gangs || !pod.gang.membership->is_inferred))
     row.gang = pod.gang.name;
   if (pod.ended) row.ends = row.begins + seconds_run(pod, static_cast<double>(*pod.ended));
   if (!wants_gpus) return row;
-  row.workload = pod.timing().workload;
-  row.expected_seconds = pod.timing().expected_seconds;
-  row.deadline_seconds = pod.timing().limit_seconds;
-  if (const auto& limit = pod.timing().kueue_limit_seconds; limit && tenancy_.trusts_kueue(pod))
+  row.workload = pod.timing->workload;
+  row.expected_seconds = pod.timing->expected_seconds;
+  row.deadline_seconds = pod.timing->limit_seconds;
+  if (const auto& limit = pod.timing->kueue_limit_seconds; limit && tenancy_.trusts_kueue(pod))
     row.deadline_seconds = std::min(*limit, row.deadline_seconds.value_or(*limit));
   row.request.asks = {main_ask(pod.request)};
   if (Ask& ask = row.request.asks.front(); ask.is_claim()) {
@@ -211,7 +211,7 @@ std::optional<PodRow> Observed::row_of(const cluster::Pod& pod) const {
   fit_to_cards(pod, row);
 
   // `gpu_spec` names whole models, so any other way of choosing them is spelt out.
-  cluster::CardFilter filter = pod.request.filter;
+  cluster::CardFilter filter = *pod.request.filter;
   filter.use_uuids = filter.avoid_uuids = {};
   filter.by_identity = false;
   if (filter.models.empty()) filter.models = pod.node_models;
@@ -220,7 +220,7 @@ std::optional<PodRow> Observed::row_of(const cluster::Pod& pod) const {
     if (filter != cluster::CardFilter{} && matches(filter, card)) models.insert(card.model->id);
   }
   if (models.empty()) models = {filter.models.begin(), filter.models.end()};
-  row.request.filter.models = {models.begin(), models.end()};
+  row.request.filter.edit().models = {models.begin(), models.end()};
   return row;
 }
 

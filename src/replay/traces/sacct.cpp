@@ -206,7 +206,8 @@ class SacctReader {
       for (std::int64_t part = 0; part < parts; ++part) {
         cluster::Ask ask{.count = static_cast<int>((count + parts - 1 - part) / parts)};
         if (!gres.profile.empty()) ask.resource = cluster::mig_resource(gres.profile);
-        pods.emplace_back(job).request = {.asks = {ask}, .filter = {.models = gres.models}};
+        pods.emplace_back(job).request = {.asks = {ask},
+                                          .filter = cluster::CardFilter{.models = gres.models}};
       }
     }
     pods.resize(std::max(pods.size(), static_cast<std::size_t>(tres.nodes)), job);

@@ -60,7 +60,7 @@ void refine(const Row& row, cluster::Ask& ask) {
   ask.core_milli = static_cast<int>(row.number("slicefit_core_milli", cluster::kCardMilli, 0));
 }
 
-std::shared_ptr<const cluster::Timing> read_timing(const Row& row) {
+base::Shared<cluster::Timing> read_timing(const Row& row) {
   // Accounting tools write 0 for "none".
   const auto seconds = [&](std::string_view column) {
     const auto value = row.seconds(column);
@@ -70,8 +70,8 @@ std::shared_ptr<const cluster::Timing> read_timing(const Row& row) {
   cluster::Timing timing{.limit_seconds = seconds("deadline_seconds"),
                          .expected_seconds = seconds("expected_seconds"),
                          .workload = cluster::workload_key(row.text("workload"))};
-  if (!timing.limit_seconds && !timing.expected_seconds && timing.workload.empty()) return nullptr;
-  return std::make_shared<const cluster::Timing>(std::move(timing));
+  if (!timing.limit_seconds && !timing.expected_seconds && timing.workload.empty()) return {};
+  return timing;
 }
 
 cluster::Pod read_pod(const Row& row) {
@@ -82,17 +82,18 @@ cluster::Pod read_pod(const Row& row) {
                    .team = std::string(row.text("team")),
                    .priority = row.number("priority", Limits::max(), 0, Limits::min())};
   pod.gang.name = row.text("gang");
-  pod.stated_timing = read_timing(row);
+  pod.timing = read_timing(row);
   pod.controller = cluster::Controller::job;  // Any trace pod may move.
   if (auto ask = read_ask(row)) {
     refine(row, *ask);
     pod.shares_time = ask->memory_milli > 0;
     pod.request.asks.push_back(std::move(*ask));
-    auto& models = pod.request.filter.models;
+    std::vector<std::string> models;
     std::ranges::transform(base::split(row.text("gpu_spec"), "|,"), std::back_inserter(models),
                            hardware::model_key);
     std::ranges::sort(models);
     models.erase(std::unique(models.begin(), models.end()), models.end());
+    if (!models.empty()) pod.request.filter.edit().models = std::move(models);
   }
   return pod;
 }

@@ -146,7 +146,7 @@ std::string to_csv(const PodRow& row) {
       row.id.empty() ? "" : "u" + base::url_escape(row.id), text_cell(row.name),
       row.request.host.cpu_milli, (row.request.host.memory_bytes + kMiB - 1) / kMiB, ask.count,
       profile.empty() ? fmt::to_string(ask.count == 0 ? 0 : row.gpu_milli) : "",
-      text_cell(fmt::to_string(fmt::join(row.request.filter.models, "|"))), text_cell(profile),
+      text_cell(fmt::to_string(fmt::join(row.request.filter->models, "|"))), text_cell(profile),
       text_cell(row.team), text_cell(row.class_name), unless_zero(row.priority),
       unless_zero(ask.memory_mib), unless_zero(ask.core_milli), replica ? "1" : "", kTraceVersion,
       text_cell(row.gang), unless_zero(row.expected_seconds.value_or(0)),

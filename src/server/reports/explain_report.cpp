@@ -54,10 +54,10 @@ const placement::RefusalText* refusal_on(const engine::NodeVerdict& verdict,
                                          const cluster::Pod& pod) {
   const cluster::Node& node = *verdict.state.node;
   if ((pod.request.asks.empty() ? !pod.gang.name.empty() : !node.cards.empty()) &&
-      !admits(node.labels, node.taints, pod.constraints)) {
+      !admits(node.labels, node.taints, *pod.constraints)) {
     std::vector<cluster::Taint> lasting = node.taints;
     std::erase_if(lasting, cluster::closes_node);
-    return admits(node.labels, lasting, pod.constraints) ? &kClosed : &kRuledOut;
+    return admits(node.labels, lasting, *pod.constraints) ? &kClosed : &kRuledOut;
   }
   const auto* refusal = std::get_if<Refusal>(&verdict.outcome);
   return refusal != nullptr ? &text_of(*refusal) : nullptr;
@@ -148,7 +148,7 @@ std::string remedy_for(const engine::Explanation& explanation) {
 
 Json run_time_json(const engine::Explanation& explanation) {
   const timing::RunTime& run = explanation.run_time;
-  const cluster::Timing& stated = explanation.pod.timing();
+  const cluster::Timing& stated = *explanation.pod.timing;
   Json json{{"rests_on", to_string(run.basis)}};
   if (run.has_known_end()) json["expected_seconds"] = std::llround(run.left(0));
   if (run.limit < timing::kForever) json["limit_seconds"] = std::llround(run.limit);
@@ -176,7 +176,7 @@ std::string explain_json(const engine::Explanation& explanation, const engine::S
               {"cpu_milli", pod.request.host.cpu_milli},
               {"memory_mib", pod.request.host.memory_bytes >> 20}}},
             {"state", explanation.queue_position > 0 ? "waiting" : "pending"}};
-  const cluster::CardFilter& filter = pod.request.filter;
+  const cluster::CardFilter& filter = *pod.request.filter;
   for (const auto& [key, list] : {std::pair("models", &filter.models),
                                   {"use_types", &filter.use_types},
                                   {"avoid_types", &filter.avoid_types},

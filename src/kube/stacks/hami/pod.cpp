@@ -84,9 +84,9 @@ void read_hami_wishes(const Field& annotations, cluster::Pod& pod) {
   if (pod.request.asks.empty()) return;
   pod.request.card_policy = card_policy_of(annotations["hami.io/gpu-scheduler-policy"].text());
   const std::string numa = base::lower(annotations["nvidia.com/numa-bind"].text());
-  pod.request.filter.one_numa =
-      (numa == "true" || numa == "t" || numa == "1") &&
-      std::ranges::any_of(pod.request.asks, [](const cluster::Ask& ask) { return ask.count > 1; });
+  if ((numa == "true" || numa == "t" || numa == "1") &&
+      std::ranges::any_of(pod.request.asks, [](const cluster::Ask& ask) { return ask.count > 1; }))
+    pod.request.filter.edit().one_numa = true;
   read_modes(annotations["nvidia.com/vgpu-mode"].text(), pod);
 }
 
