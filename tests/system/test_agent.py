@@ -285,6 +285,8 @@ class OtherOwners(AgentTest):
     def hold_node(self, labels):
         self.label(labels)
         wait_for("the driver to be let go", lambda: self.gpus.state()["sessions"] == 0)
+        # Work that ended before this would leave the old inventory in force for a moment.
+        wait_for("the agent to pause", lambda: "paused" in self.inventory()["agent"])
 
     def test_it_stands_back_for_a_driver_upgrade_and_ends_the_daemons_of_evicted_pods(self):
         self.start_node(plain=1)
